@@ -1,0 +1,217 @@
+import { createOpencodeClient } from "@opencode-ai/sdk/v2/client"
+import type { Event as Raw, PermissionRule, Session } from "@opencode-ai/sdk/v2/types"
+import * as Effect from "effect/Effect"
+import type { Backend, Info, Ref, Task } from "../../session/backend.ts"
+import { totalTokens } from "../../session/content.ts"
+import { failure } from "../../session/failure.ts"
+import { Catalogs } from "../catalogs.ts"
+import { ORIGIN } from "../http.ts"
+import { inputId, METADATA_KEY } from "../ids.ts"
+import { text } from "../link.ts"
+import { carriedRules, isolatingRules, serverName } from "../mcp-names.ts"
+import { ignoring } from "../refusal.ts"
+import { oldTextIn } from "../snapshots.ts"
+import type { MakeBackend } from "../supervisor.ts"
+import { describe } from "../tools.ts"
+import { loadCatalog, strict } from "./catalog.ts"
+import { permissionOf, questionsOf, selectionOf, sessionOf, titleOf, Translator } from "./events.ts"
+import { recordOf, type StoredMessage } from "./record.ts"
+import { work } from "./work.ts"
+
+const PAGE = 200
+const CATCH_UP_PAGE = 20
+/** A step's diffs are worked out after the step. */
+const DIFF_POLLS = 10
+const DIFF_POLL_MS = 50
+
+/** What 1.x has no place of its own for. */
+interface Notes {
+  readonly alias?: string
+  readonly instructions?: Readonly<Record<string, string>>
+}
+
+const notesOf = ({ metadata }: Pick<Session, "metadata">): Notes => (metadata?.[METADATA_KEY] as Notes | undefined) ?? {}
+
+function infoOf(session: Session): Info {
+  const { id, directory, cost = 0, time, model, tokens } = session
+  const title = titleOf(session)
+  return {
+    id: text(id),
+    cwd: text(directory),
+    title,
+    alias: notesOf(session).alias,
+    selection: selectionOf(session),
+    cost,
+    created: time.created,
+    updated: time.updated,
+    blank: title === undefined && !model && !(tokens && totalTokens(tokens)),
+  }
+}
+
+export const makeBackend: MakeBackend = (link) => {
+  const client = createOpencodeClient({ baseUrl: ORIGIN, fetch: link.http.fetch })
+  const { session } = client
+  const { router } = link
+  const catalogs = new Catalogs((cwd) => loadCatalog(client, link, cwd))
+  const translators = new Map<string, Translator>()
+  const systems = new Map<string, string | undefined>()
+  const where = ({ id, cwd }: Ref): { sessionID: string; directory?: string } => ({ sessionID: id, directory: cwd || undefined })
+
+  function remember(stored: Session): Session {
+    systems.set(stored.id, Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined)
+    return stored
+  }
+  const get = (ref: Ref): Task<Session> => link.ask(async (options) => remember((await session.get(where(ref), strict(options))).data))
+  const note = (stored: Session, notes: Notes): Task<Session> =>
+    link.ask(async (options) => {
+      const metadata = { ...stored.metadata, [METADATA_KEY]: { ...notesOf(stored), ...notes } }
+      return remember((await session.update({ sessionID: stored.id, directory: stored.directory, metadata }, strict(options))).data)
+    })
+  const { busy, ...working } = work(client, link, (ref) =>
+    Effect.map(systems.has(ref.id) ? Effect.void : Effect.asVoid(get(ref)), () => systems.get(ref.id)),
+  )
+
+  function receive(raw: unknown): void {
+    const { payload: event, directory } = raw as { payload: Raw; directory?: string }
+    if (text(event.type) === "server.instance.disposed") {
+      catalogs.forget(directory)
+      return router.broadcast({ type: "catalog" })
+    }
+    const id = sessionOf(event)
+    if (id === undefined && /^(message\.|session\.status)/.test(event.type)) throw new TypeError("No session")
+    if (id === undefined || !router.follows(id) || router.isRepeat(event.id)) return
+    const translator = translators.get(id) ?? new Translator()
+    translators.set(id, translator)
+    for (const fact of translator.factsOf(event)) router.deliver({ ...fact, session: id })
+  }
+
+  const messagesSince = (ref: Ref, since: number): Task<StoredMessage[]> =>
+    link.ask(async (options) => {
+      const pages: StoredMessage[][] = []
+      for (let before: string | undefined, limit = since ? CATCH_UP_PAGE : PAGE; ; limit = PAGE) {
+        const { data, response } = await session.messages({ ...where(ref), limit, before }, strict(options))
+        pages.unshift(data)
+        before = response.headers.get("x-next-cursor") ?? undefined
+        if (!before || (data[0]?.info.time.created ?? 0) < since) break
+      }
+      return pages.flat().filter(({ info }) => info.time.created >= since)
+    })
+
+  const backend: Backend = {
+    ...working,
+    version: link.identity.version,
+    describe,
+    inputId,
+    subscribe: ({ id }, listener) => router.subscribe(id, listener),
+    catalog: catalogs.get,
+
+    reload: (directory) =>
+      link.ask(async (options) => {
+        const { data: statuses } = await session.status({ directory }, strict(options))
+        // Disposing of a folder's instance aborts its turns.
+        if (Object.values(statuses).every(({ type }) => type === "idle")) await client.instance.dispose({ directory }, strict(options))
+        catalogs.forget(directory)
+      }),
+
+    create: (directory, _, alias) =>
+      link.ask(async (options) => {
+        const metadata = alias === undefined ? undefined : { [METADATA_KEY]: { alias } }
+        return infoOf(remember((await session.create({ directory, metadata }, strict(options))).data))
+      }),
+    get: (ref) => Effect.map(get(ref), infoOf),
+    fork: Effect.fnUntraced(function* (ref: Ref) {
+      const { selection } = infoOf(yield* get(ref))
+      const forked = yield* link.once(async (options) => remember((await session.fork(where(ref), strict(options))).data))
+      return { ...infoOf(notesOf(forked).alias ? yield* note(forked, { alias: undefined }) : forked), selection }
+    }),
+    rename: (ref, title) => Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),
+    remove: (ref) => Effect.asVoid(link.ask((options) => session.delete(where(ref), strict(options)))),
+    list: (directory, cursor) =>
+      link.ask(async (options) => {
+        const query = { directory, roots: true, limit: PAGE, cursor: cursor === undefined ? undefined : Number(cursor) }
+        const { data, response } = await client.experimental.session.list(query, strict(options))
+        return { sessions: data.map(infoOf), next: response.headers.get("x-next-cursor") ?? undefined }
+      }),
+    children: (ref) => link.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
+    select: (_, held) => Effect.succeed(held),
+    instruct: (ref, key, words) =>
+      Effect.flatMap(get(ref), (stored) => Effect.asVoid(note(stored, { instructions: { ...notesOf(stored).instructions, [key]: words } }))),
+
+    // Its events carry no sequence number that a read could be checked against.
+    caughtUp: () => Effect.never,
+
+    read: Effect.fnUntraced(function* (ref: Ref, since) {
+      const running = yield* busy(ref)
+      const [messages, { revert }] = yield* Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
+      const events = yield* link.once(async () => recordOf(messages, running).map((fact) => ({ ...fact, session: ref.id })))
+      return { busy: running, events, undoneFrom: revert?.messageID }
+    }),
+
+    revert: (ref, messageID) =>
+      link.ask(async (options) => {
+        await (messageID ? session.revert({ ...where(ref), messageID }, strict(options)) : session.unrevert(where(ref), strict(options)))
+      }),
+
+    asks: (directory) =>
+      link.ask(async (options) => {
+        const [permissions, questions] = await Promise.all([client.permission.list({ directory }, strict(options)), client.question.list({ directory }, strict(options))])
+        return [...permissions.data.map(permissionOf), ...questions.data.map(questionsOf)]
+      }),
+
+    reply: (directory, ask, reply) => {
+      const to = { requestID: ask.id, directory }
+      const message = reply.type === "reject" ? reply.message : undefined
+      const send = link.ask<unknown>((options) => {
+        if (ask.type === "permission")
+          return client.permission.reply({ ...to, reply: reply.type === "answers" ? "reject" : reply.type, message }, strict(options))
+        // Rejecting a question would end the turn, so the refusal is given as its answer.
+        const answers = ask.questions.map(({ key }) => [(reply.type === "answers" ? reply.answers[key] : message) ?? []].flat().map(String))
+        return client.question.reply({ ...to, answers }, strict(options))
+      })
+      return ignoring([404], send)
+    },
+
+    output: () => failure("server.error", "opencode 1 sends a command's output on the feed, and has none to page."),
+
+    textBefore: Effect.fnUntraced(function* (ref: Ref, messageID, path, patient) {
+      const look = link.ask(async (options) => {
+        const [diffs, paths] = await Promise.all([session.diff({ ...where(ref), messageID }, strict(options)), client.path.get({ directory: ref.cwd }, strict(options))])
+        return { text: oldTextIn(diffs.data, paths.data.worktree, path), snapshots: paths.data.worktree !== "/" }
+      })
+      for (let polls = 1; ; polls++, yield* Effect.sleep(DIFF_POLL_MS)) {
+        const found = yield* look
+        if (found.text !== undefined || !found.snapshots || !patient || polls === DIFF_POLLS) return found.text
+      }
+    }),
+
+    isolate: (ref, names, agent) =>
+      link.ask(async (options) => {
+        const { permission: held = [] } = (await session.get(where(ref), strict(options))).data
+        const agents = names.length > 0 ? (await client.app.agents({ directory: ref.cwd }, strict(options))).data : []
+        const configured = agents.find(({ name }) => name === agent)?.permission ?? []
+        const carried = carriedRules(ref.id, names, configured.map(({ permission, pattern, action }) => ({ action: permission, resource: pattern, effect: action })))
+        // An update appends.
+        const missing = [...carried, ...isolatingRules(ref.id)]
+          .map(({ action, resource, effect }): PermissionRule => ({ permission: action, pattern: resource, action: effect }))
+          .filter((rule) => !held.some(({ permission, action }) => permission === rule.permission && action === rule.action))
+        if (missing.length > 0) await session.update({ ...where(ref), permission: missing }, strict(options))
+      }),
+
+    knownServers: ({ id, cwd }, names) =>
+      link.ask(async (options) => {
+        const { data } = await client.mcp.status({ directory: cwd }, strict(options))
+        return names.filter((name) => (data[serverName(id, name)]?.status ?? "disabled") !== "disabled")
+      }),
+
+    addServer: ({ id, cwd }, { name, ...config }) =>
+      link.ask(async (options) => {
+        const server = serverName(id, name)
+        const status = (await client.mcp.add({ directory: cwd, name: server, config }, strict(options))).data[server]
+        if (status?.status !== "connected") throw failure("server.error", status && "error" in status ? status.error : "it needs a login")
+      }),
+
+    removeServer: ({ id, cwd }, name) =>
+      ignoring([404], link.ask((options) => client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options)))),
+  }
+  return { backend, feed: { path: "/global/event", heartbeatMs: 10_000, receive } }
+}

@@ -1,0 +1,215 @@
+// opencode 1's events in our words. It has no inbox and no terminal event, so both are inferred.
+import type { AssistantMessage, Event as Raw, Part, PermissionRequest, QuestionRequest, Session, ToolPart } from "@opencode-ai/sdk/v2/types"
+import type { Block } from "../../session/content.ts"
+import type { Ask, CallFacts, Fact, Outcome, Selection } from "../../session/events.ts"
+import { Failure } from "../../session/failure.ts"
+import { firstLine } from "../http.ts"
+import { callId } from "../ids.ts"
+import { text } from "../link.ts"
+import { blockOf, unframe } from "../prompt.ts"
+
+type RawError = NonNullable<AssistantMessage["error"]>
+
+const ERROR_NAMES: Readonly<Record<string, string>> = {
+  ProviderAuthError: "provider.auth",
+  ContentFilterError: "provider.content-filter",
+  MessageOutputLengthError: "output-limit",
+  MessageAbortedError: "aborted",
+  ContextOverflowError: "provider.context-overflow",
+  APIError: "provider.error",
+}
+const STATUS_NAMES: Readonly<Record<number, string>> = { 401: "provider.auth", 429: "provider.rate-limit" }
+
+export function failureOf({ name, data }: RawError): Failure {
+  const { message = name, statusCode = 0, responseBody = "" } = data as { message?: string; statusCode?: number; responseBody?: string }
+  const clean = message.replace(responseBody, "").replace(/[:\s]+$/, "")
+  return new Failure({ errorName: STATUS_NAMES[statusCode] ?? ERROR_NAMES[name] ?? "unknown", message: firstLine(clean || name) })
+}
+
+/** How the execution ended, if this is its last message. A step that called tools ends one only by a reject. */
+export function outcomeOf({ time, error, finish }: AssistantMessage, rejected: boolean): Outcome | undefined {
+  if (time.completed === undefined) return undefined
+  // An abort during a retry's wait leaves neither an error nor a finish.
+  if (error?.name === "MessageAbortedError" || (!error && !finish)) return { type: "interrupted", reason: "user" }
+  if (error) return { type: "failed", failure: failureOf(error) }
+  return finish !== "tool-calls" || rejected ? { type: "succeeded" } : undefined
+}
+
+export function headOf({ id, time, summary }: AssistantMessage): Fact[] {
+  const head: Fact = { type: "message", message: text(id), at: time.created }
+  return summary ? [head, { type: "compaction", id, compaction: { status: "in_progress" } }] : [head]
+}
+
+export function tailOf({ id, time, summary, finish, tokens, cost, error }: AssistantMessage): Fact[] {
+  if (time.completed === undefined) return []
+  const failure = error && failureOf(error)
+  const step: Fact = { type: "step", message: id, step: { finish, tokens, cost, failure } }
+  const status = !error && finish ? "completed" : !error || error.name === "MessageAbortedError" ? "cancelled" : "failed"
+  return summary ? [step, { type: "compaction", id, compaction: { status, error: failure?.message } }] : [step]
+}
+
+function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
+  const base = { id: callId(messageID, text(callID)), name: text(tool) }
+  if (state.status === "pending") return base
+  const { input, metadata } = state
+  const printed = metadata?.output === "(no output)" ? "" : metadata?.output
+  const partial = typeof printed === "string" && printed.startsWith("...\n\n")
+  const output = typeof printed === "string" ? { text: partial ? printed.slice(5) : printed, partial } : undefined
+  const running = { ...base, input, metadata, output, child: typeof metadata?.sessionId === "string" ? metadata.sessionId : undefined }
+  if (state.status === "running") return running
+  if (state.status === "error") return { ...running, end: /aborted|cancelled/i.test(state.error) ? "cancelled" : "failed", error: text(state.error) }
+  const files = (state.attachments ?? []).map(({ url, mime, filename }) => blockOf(url, mime, filename))
+  return { ...running, end: "completed", result: [{ type: "text", text: text(state.output) }, ...files] }
+}
+
+/** A part of an assistant's message. */
+export function partFacts(part: Part): Fact[] {
+  const message = text(part.messageID)
+  if (part.type === "tool") return [{ type: "call", message, call: callOf(part) }]
+  if ((part.type !== "text" && part.type !== "reasoning") || !part.time) return []
+  const voice = part.type === "text" ? "reply" : "thought"
+  if (part.time.end === undefined) return [{ type: "text.opened", message, part: text(part.id), voice }]
+  return [{ type: "text.closed", message, part: text(part.id), voice, text: text(part.text) }]
+}
+
+/** The parts of a user's message. Synthetic ones are opencode's words or ours. */
+export function saidFacts(id: string, parts: readonly Part[]): Fact[] {
+  const words = parts.filter((part) => part.type === "text").filter(({ synthetic }) => !synthetic)
+  const attached = parts.flatMap((part): Block[] => (part.type === "file" ? [blockOf(part.url, part.mime, part.filename)] : []))
+  const blocks = unframe(words.map((part) => part.text).join("\n"), attached, words[0]?.metadata)
+  return blocks.length > 0 ? [{ type: "said", id, blocks }] : []
+}
+
+export function permissionOf({ id, sessionID, permission, patterns, metadata, always, tool }: PermissionRequest): Ask {
+  return {
+    type: "permission",
+    id: text(id),
+    session: sessionID,
+    call: tool && callId(tool.messageID, tool.callID),
+    action: text(permission),
+    resources: patterns.map(text),
+    metadata,
+    always: always.length > 0 ? { patterns: always, scope: "in this folder until opencode restarts" } : undefined,
+  }
+}
+
+export function questionsOf({ id, sessionID, questions, tool }: QuestionRequest): Ask {
+  return {
+    type: "questions",
+    id: text(id),
+    session: sessionID,
+    call: tool && callId(tool.messageID, tool.callID),
+    questions: questions.map(({ header, question, options, multiple, custom = true }, index) => ({
+      key: `q${index}`,
+      title: header,
+      text: question,
+      type: multiple ? "multiselect" : "string",
+      options: options.map(({ label, description }) => ({ value: label, label, description })),
+      custom,
+    })),
+  }
+}
+
+export const titleOf = ({ title }: Pick<Session, "title">): string | undefined => (/^New session - \d{4}-/.test(title) ? undefined : title)
+
+export const selectionOf = ({ agent, model }: Pick<Session, "agent" | "model">): Selection => ({
+  agent,
+  model: model && `${model.providerID}/${model.id}`,
+  variant: model?.variant === "default" ? undefined : model?.variant,
+})
+
+/** The session whose listeners should get the event. A birth is its parent's news. */
+export function sessionOf(event: Raw): string | undefined {
+  if (event.type === "session.created") return event.properties.info.parentID
+  return (event.properties as { sessionID?: string } | undefined)?.sessionID
+}
+
+/** Follows one session's events. */
+export class Translator {
+  private busy = false
+  private rejected = false
+  private last?: AssistantMessage
+  /** Prompts that no step has answered yet, oldest first. */
+  private waiting: string[] = []
+
+  factsOf(event: Raw): Fact[] {
+    switch (event.type) {
+      case "message.updated": {
+        const { info } = event.properties
+        if (info.role === "assistant") return this.assistant(info)
+        // It comes again later, with a summary.
+        if (info.summary || this.waiting.includes(info.id)) return []
+        this.waiting.push(text(info.id))
+        return [{ type: "admitted", id: info.id }]
+      }
+      case "message.removed":
+        return [{ type: "withdrawn", id: text(event.properties.messageID) }]
+      case "message.part.updated": {
+        const { part } = event.properties
+        if (!this.waiting.includes(part.messageID)) return partFacts(part)
+        if (part.type !== "text") return []
+        const unread = part.synthetic && part.text.startsWith("Read tool failed")
+        return unread ? [{ type: "warning", id: part.id, text: firstLine(part.text) }] : saidFacts(part.messageID, [part])
+      }
+      case "message.part.delta": {
+        const { messageID, partID, delta } = event.properties
+        return [{ type: "text.delta", message: text(messageID), part: text(partID), text: text(delta) }]
+      }
+      case "session.status": {
+        const { status } = event.properties
+        if (status.type === "idle") return this.idle()
+        const started: Fact[] = this.busy ? [] : [{ type: "started" }]
+        this.busy = true
+        if (status.type !== "retry") return started
+        return [...started, { type: "retry", id: event.id, reason: firstLine(status.message), waitMs: status.next - Date.now() }]
+      }
+      case "session.error": {
+        const { error } = event.properties
+        return error && error.name !== "MessageAbortedError" ? [{ type: "trouble", text: failureOf(error).message }] : []
+      }
+
+      case "permission.asked":
+        return [{ type: "asked", ask: permissionOf(event.properties) }]
+      case "question.asked":
+        return [{ type: "asked", ask: questionsOf(event.properties) }]
+      case "permission.replied":
+      case "question.replied":
+      case "question.rejected": {
+        const rejected = event.type === "permission.replied" ? event.properties.reply === "reject" : event.type === "question.rejected"
+        this.rejected ||= rejected
+        return [{ type: "answered", id: text(event.properties.requestID), rejected }]
+      }
+
+      case "session.created":
+        return [{ type: "child", child: text(event.properties.info.id), title: event.properties.info.title }]
+      case "session.updated": {
+        const { info } = event.properties
+        const title = titleOf(info)
+        const selected: Fact = { type: "selected", selection: selectionOf(info) }
+        return title === undefined ? [selected] : [{ type: "titled", title }, selected]
+      }
+      case "session.deleted":
+        return [{ type: "deleted" }]
+      default:
+        return []
+    }
+  }
+
+  private assistant(info: AssistantMessage): Fact[] {
+    const known = info.id === this.last?.id
+    if (!known) this.rejected = false
+    this.last = info
+    if (known) return tailOf(info)
+    const taken = this.waiting.splice(0, this.waiting.indexOf(info.parentID) + 1)
+    return [...taken.map((id): Fact => ({ type: "delivered", id })), ...headOf(info), ...tailOf(info)]
+  }
+
+  /** Idle also comes before an aborted or failed message is complete, and then once more. */
+  private idle(): Fact[] {
+    this.busy = false
+    const outcome = this.last && outcomeOf(this.last, this.rejected)
+    if (!outcome) return []
+    this.last = undefined
+    return [{ type: "ended", outcome }]
+  }
+}

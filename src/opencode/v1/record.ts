@@ -1,0 +1,37 @@
+// opencode 1's stored messages, told as the events that made them.
+import type { Message, Part } from "@opencode-ai/sdk/v2/types"
+import type { Fact } from "../../session/events.ts"
+import { text } from "../link.ts"
+import { headOf, outcomeOf, partFacts, saidFacts, tailOf } from "./events.ts"
+
+export interface StoredMessage {
+  readonly info: Message
+  readonly parts: readonly Part[]
+}
+
+const wasRejected = (part: Part): boolean => part.type === "tool" && part.state.status === "error" && /rejected|dismissed/.test(part.state.error)
+
+export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fact[] {
+  const lastStep = messages.findLastIndex(({ info }) => info.role === "assistant")
+  const waiting: string[] = []
+  return messages.flatMap(({ info, parts }, index): Fact[] => {
+    if (info.role === "user") {
+      waiting.push(text(info.id))
+      return [{ type: "admitted", id: info.id }, ...saidFacts(info.id, parts)]
+    }
+    const delivered = waiting.splice(0, waiting.indexOf(info.parentID) + 1).map((id): Fact => ({ type: "delivered", id }))
+    const facts = [...delivered, ...headOf(info), ...parts.flatMap(partFacts), ...tailOf(info)]
+    if (index === lastStep ? busy : goesOn(info.time.completed, messages[index + 1])) return facts
+    const outcome = outcomeOf(info, parts.some(wasRejected))
+    if (outcome) return [...facts, { type: "ended", outcome }]
+    // Only a new execution can follow a step that never finished.
+    return index < lastStep && info.time.completed === undefined ? [...facts, { type: "started" }] : facts
+  })
+}
+
+/** The same execution goes on with another step, a prompt that came meanwhile, or a compaction of its own. */
+function goesOn(completed: number | undefined, next: StoredMessage | undefined): boolean {
+  if (!next || completed === undefined) return false
+  if (next.info.role === "assistant" || next.info.time.created < completed) return true
+  return next.parts.some((part) => (part.type === "compaction" && part.auto) || (part.type === "text" && part.metadata?.compaction_continue === true))
+}

@@ -1,0 +1,10 @@
+// The build puts these in place of the globals, whose first use would load all of undici. See http.ts.
+import { Http, ORIGIN } from "./http.ts"
+
+export { Headers } from "headers-polyfill"
+
+/** For the service lookup of `@opencode/client`, which takes no fetch of its own. */
+export function fetch(url: URL | string, init?: RequestInit): Promise<Response> {
+  const { origin, pathname, search } = new URL(url)
+  return new Http({ url: origin }).fetch(new URL(ORIGIN + pathname + search), init)
+}

@@ -1,0 +1,21 @@
+// One list of secrets for the whole process, so that every way out (errors, notices, logs, the trace) can be cleaned.
+const SECRET_NAME = /key|token|secret|password|credential|authorization|cookie/i
+const SECRET_SHAPE = /\b(?:sk-[\w*-]{16,}|(?:Bearer|Basic) [\w.~+/=-]{16,})|(?<=:\/\/)[^\s/@:]+:[^\s/@]+(?=@)/g
+/** Shorter values are more likely words than secrets, and removing them would garble the text. */
+const MIN_LENGTH = 8
+
+const secrets = new Set<string>()
+
+export function keepSecret(value: unknown): void {
+  if (typeof value === "string" && value.length >= MIN_LENGTH) secrets.add(value)
+}
+
+/** Keeps those values of an environment, a set of headers or a provider's settings whose names look secret. */
+export function keepSecretsOf(named: object | undefined): void {
+  for (const [name, value] of Object.entries(named ?? {})) if (SECRET_NAME.test(name)) keepSecret(value)
+}
+
+export function redact(text: string): string {
+  for (const secret of secrets) text = text.replaceAll(secret, "[redacted]")
+  return text.replace(SECRET_SHAPE, "[redacted]")
+}

@@ -1,0 +1,285 @@
+// One prompt's hold on a session: runs its executions one after another, and leaves nothing behind.
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type { Asks } from "./asks.ts"
+import type { Backend, Receipt, Submission, Task, Work } from "./backend.ts"
+import type { Block } from "./content.ts"
+import type { SessionContext } from "./context.ts"
+import { Driver } from "./driver.ts"
+import type { News } from "./editor.ts"
+import type { Event, Mark, Selection, Signal } from "./events.ts"
+import { begin, delivered, type Input, type Verdict } from "./execution.ts"
+import { Failure, failure } from "./failure.ts"
+import type { Follower, Observer } from "./follower.ts"
+import type { Leftovers } from "./leftovers.ts"
+import type { StopReason, Tally } from "./tally.ts"
+
+export interface Stage {
+  readonly context: SessionContext
+  readonly follower: Follower
+  readonly asks: Asks
+  readonly leftovers: Leftovers
+  readonly drainMs: number
+}
+
+/** Cancel is promised an answer within 5 s. */
+const CANCEL_MS = 4000
+const TIDY_MS = 2000
+/** Deleting a session interrupts it first, which looks like a user's stop until the deletion follows. */
+const DELETION_MS = 150
+
+export const DELETED = failure("session.deleted", "The session was deleted by another client.")
+
+export class Turn implements Observer {
+  readonly tally: Tally
+  cancelled = false
+  private readonly stage: Stage
+  private readonly selection: Selection
+  private readonly onAccepted: () => void
+  private readonly heard: Mark[] = []
+  /** Background subagents whose report this turn has yet to see through, and those further down that still run. */
+  private readonly background = new Set<string>()
+  private readonly deeper = new Set<string>()
+  private readonly steers = new Map<string, { sent: Fiber.Fiber<unknown, Failure>; taken: Deferred.Deferred<boolean, Failure> }>()
+  /** True once the first input is admitted, false if the turn ends before that. */
+  private readonly accepted = Deferred.makeUnsafe<boolean>()
+  private readonly expired = Deferred.makeUnsafe<void>()
+  /** Returns when a cancel has waited as long as it may. */
+  readonly abandoned: Effect.Effect<void> = Deferred.await(this.expired)
+  private deadline?: Fiber.Fiber<void>
+  private driver?: Driver
+  private gap = false
+  private over = false
+  private stillWorking = false
+
+  constructor(stage: Stage, selection: Selection, tally: Tally, onAccepted: () => void) {
+    this.stage = stage
+    this.selection = selection
+    this.tally = tally
+    this.onAccepted = onAccepted
+    stage.follower.observe(this)
+  }
+
+  /** Submits work, and follows it and the background subagents that it starts to their end. */
+  execute(work: Work, id: string): Task<StopReason> {
+    return Effect.gen({ self: this }, function* () {
+      if (this.cancelled) return "cancelled"
+      let stop = yield* this.judge(yield* this.submit({ ...work, id, selection: this.selection }))
+      for (const child of this.background) {
+        if (stop !== "end_turn" || this.cancelled) break
+        stop = yield* this.judge({ ...(yield* this.awaitReport(child)), accepted: true })
+        if (stop === "end_turn") this.background.delete(child)
+      }
+      return stop
+    })
+  }
+
+  /** The work needs nothing of the agent, and so is accepted as it is. */
+  accept(): void {
+    if (Deferred.isDoneUnsafe(this.accepted)) return
+    this.onAccepted()
+    Deferred.doneUnsafe(this.accepted, Effect.succeed(true))
+  }
+
+  /** True once the agent has taken it up; false if the turn ended first, and it has been removed. */
+  steer(blocks: readonly Block[]): Task<boolean> {
+    return Effect.gen({ self: this }, function* () {
+      if (!(yield* Deferred.await(this.accepted)) || this.over || this.cancelled) return false
+      const { backend, ref, spawn } = this.stage.context
+      const [id, taken] = [backend.inputId(), Deferred.makeUnsafe<boolean, Failure>()]
+      const sent = spawn(backend.submit(ref, { type: "prompt", blocks, steer: true, id, selection: this.selection }))
+      this.steers.set(id, { sent, taken })
+      this.stage.follower.transcript.known(id)
+      const receipt = yield* Effect.catchIf(Fiber.join(sent), ({ accepted }) => accepted === "unknown", () => Effect.succeed({}))
+      this.nameUnread(receipt)
+      return yield* Deferred.await(taken)
+    })
+  }
+
+  cancel(): void {
+    if (this.cancelled) return
+    this.cancelled = true
+    this.stage.asks.suspend()
+    this.driver?.feed({ type: "cancel" })
+    const expire = Effect.sync(() => {
+      this.driver?.feed({ type: "failed", failure: failure("server.unresponsive", "opencode did not stop in time.") })
+      Deferred.doneUnsafe(this.expired, Effect.void)
+    })
+    if (!this.over) this.deadline = this.stage.context.spawn(Effect.delay(expire, CANCEL_MS))
+  }
+
+  /** Closes what is open on both sides. False if the server has yet to confirm that. */
+  close(): Effect.Effect<boolean> {
+    return Effect.gen({ self: this }, function* () {
+      const { context, follower, leftovers } = this.stage
+      this.over = true
+      Deferred.doneUnsafe(this.accepted, Effect.succeed(false))
+      this.listLeftovers()
+      const tidy = Effect.andThen(
+        Effect.suspend(() => (leftovers.any ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void)),
+        Effect.suspend(() => follower.completeOverwrites()),
+      )
+      const limit = this.deadline ? this.abandoned : Effect.sleep(TIDY_MS)
+      yield* Effect.raceFirst(tidy, limit)
+      this.deadline?.interruptUnsafe()
+      if (this.stillWorking) follower.seal(this.cancelled ? "cancelled" : "failed")
+      follower.muted = this.stillWorking
+      follower.observer = undefined
+      this.dismissAsks()
+      if (this.cancelled) this.stage.asks.resume()
+      const unknown = failure("prompt.unconfirmed", "opencode did not say whether it took up the message.", "unknown")
+      for (const { taken } of this.steers.values()) Deferred.doneUnsafe(taken, Effect.fail(unknown))
+      return !leftovers.any
+    })
+  }
+
+  input(input: Input): void {
+    if (input.type === "heard") this.heard.push(input.mark)
+    if (input.type === "gap") this.gap = true
+    const { driver } = this
+    if (!driver) return
+    const arrives = "mark" in input && input.mark.type === "delivered" && input.mark.id === driver.state.target
+    if (arrives && !delivered(driver.state)) this.tally.delivered()
+    if (arrives) this.accept()
+    driver.feed(input)
+    if (driver.state.admitted) this.accept()
+  }
+
+  event(event: Event | Signal): void {
+    this.tally.event(event)
+    if (event.type === "deleted") this.input({ type: "failed", failure: DELETED })
+    if (event.type === "delivered") this.steerEnded(event.id, true)
+  }
+
+  news(news: News): void {
+    this.tally.news(news)
+    if (news.type !== "subagent" || !news.background) return
+    if (news.status === "running") (news.child ? this.deeper : this.background).add(news.id)
+    else this.deeper.delete(news.id)
+  }
+
+  private submit(submission: Submission): Effect.Effect<Verdict> {
+    const { context, follower } = this.stage
+    const sent = Deferred.makeUnsafe<void>()
+    const driver = this.drive(submission.id, context.backend.wait(context.ref), Deferred.await(sent), follower.busy)
+    const tell = (input: Input): void => (this.driver === driver ? this.input(input) : undefined)
+    follower.transcript.known(submission.id)
+    const sending = Effect.match(context.backend.submit(context.ref, submission), {
+      onSuccess: (receipt) => {
+        if (receipt.child) this.background.add(receipt.child)
+        if (!this.over) this.accept()
+        this.nameUnread(receipt)
+        tell({ type: "acknowledged", id: receipt.id })
+      },
+      onFailure: (cause) => tell(cause.accepted === "unknown" ? { type: "unacknowledged" } : { type: "refused", failure: cause }),
+    })
+    context.spawn(Effect.ensuring(sending, Deferred.succeed(sent, undefined)))
+    return driver.verdict
+  }
+
+  /** A background subagent's end wakes its parent with a report, and the answer to that belongs to this turn. */
+  private awaitReport(child: string): Effect.Effect<Verdict> {
+    const { backend, ref } = this.stage.context
+    const driver = this.drive(child, Effect.andThen(backend.wait({ ...ref, id: child }), backend.wait(ref)), Effect.void, false)
+    driver.feed({ type: "acknowledged", id: child })
+    return Effect.map(driver.verdict, (verdict) => (reportMissing(verdict) ? LOST : verdict))
+  }
+
+  private drive(target: string, wait: Task, sent: Effect.Effect<void>, behindOthers: boolean): Driver {
+    const { context, follower, leftovers, drainMs } = this.stage
+    const { ref, spawn } = context
+    const withdraw = (backend: Backend): Task<boolean> =>
+      Effect.suspend(() => (delivered(driver.state) ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target)))
+    const halt = (backend: Backend): Task => this.halt(backend)
+    const stop = Effect.fnUntraced(function* (backend: Backend) {
+      // An interrupt that overtakes the prompt would be lost.
+      yield* sent
+      // Work that was there before ours is not ours to stop.
+      if (behindOthers && (yield* withdraw(backend))) return
+      yield* halt(backend)
+    })
+    const driver: Driver = new Driver(begin({ target, heard: [...this.heard], gap: this.gap, drainMs }), {
+      spawn,
+      wait,
+      caughtUp: context.backend.caughtUp(ref),
+      read: () => follower.requestRecord(),
+      stop: () => {
+        leftovers.add(stop)
+        spawn(Effect.ignore(leftovers.clear(context.backend)))
+      },
+      finish: ({ outcome, left }) => {
+        follower.seal(outcome.type === "cancelled" || outcome.type === "interrupted" ? "cancelled" : "failed", true)
+        if (left === "work") leftovers.add(stop)
+        if (left) leftovers.add(withdraw)
+        this.stillWorking ||= left === "work"
+      },
+    })
+    this.driver = driver
+    return driver
+  }
+
+  private halt(backend: Backend): Task {
+    const { follower, context } = this.stage
+    return Effect.andThen(follower.flushOutput(), backend.stop(context.ref, [...this.background, ...this.deeper]))
+  }
+
+  private judge(verdict: Verdict): Task<StopReason> {
+    const { backend, ref } = this.stage.context
+    const judged = this.tally.judge(verdict, this.selection.model)
+    if (judged instanceof Failure) return Effect.fail(judged)
+    if (verdict.outcome.type !== "interrupted") return Effect.succeed(judged)
+    return Effect.delay(backend.get(ref), DELETION_MS).pipe(
+      Effect.timeoutOption(TIDY_MS),
+      Effect.as(judged),
+      Effect.catch(({ errorName }) =>
+        errorName === "session.not-found" ? DELETED.with({ accepted: verdict.accepted }) : Effect.succeed(judged),
+      ),
+    )
+  }
+
+  private listLeftovers(): void {
+    const { context, follower, leftovers } = this.stage
+    if (this.background.size + this.deeper.size > 0) {
+      this.stillWorking = true
+      leftovers.add((backend) => this.halt(backend))
+    }
+    for (const [id, { sent }] of this.steers)
+      leftovers.add((backend) =>
+        Effect.map(Effect.andThen(Fiber.await(sent), backend.withdraw(context.ref, id)), (gone) => this.steerEnded(id, !gone)),
+      )
+    this.dismissAsks()
+    if (!this.stillWorking) return
+    // What the server did before it stopped is taken from the record, so that none of it leaks into the next turn.
+    leftovers.add(() =>
+      Effect.map(follower.catchUp(), () => {
+        follower.seal("cancelled")
+        follower.muted = this.stillWorking = false
+      }),
+    )
+  }
+
+  private dismissAsks(): void {
+    const { context, follower, asks, leftovers } = this.stage
+    const { calls } = follower.transcript
+    for (const ask of asks.withdraw(({ call }) => this.stillWorking || !calls.isOpen(call ?? "")))
+      leftovers.add((backend) => backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }))
+  }
+
+  private steerEnded(id: string, taken: boolean): void {
+    const steer = this.steers.get(id)
+    this.steers.delete(id)
+    if (steer) Deferred.doneUnsafe(steer.taken, Effect.succeed(taken))
+  }
+
+  private nameUnread({ unread = [] }: Receipt): void {
+    for (const name of this.over ? [] : unread)
+      this.stage.context.editor.send({ type: "notice", severity: "warning", text: `The model got only the name of ${name}.` })
+  }
+}
+
+const LOST: Verdict = { outcome: { type: "lost" }, accepted: true }
+
+const reportMissing = ({ outcome }: Verdict): boolean =>
+  outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
+
