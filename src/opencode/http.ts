@@ -4,14 +4,13 @@ import { once } from "node:events"
 import http, { type IncomingMessage } from "node:http"
 import { clipped } from "../session/content.ts"
 import { Failure, failure } from "../session/failure.ts"
+import type { Trace } from "../session/secrets.ts"
 
 export interface Address {
   readonly url: string
   readonly username?: string
   readonly password?: string
 }
-
-export type Trace = (side: "to opencode" | "from opencode", entry: object) => void
 
 interface Init {
   readonly method?: string

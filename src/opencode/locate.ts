@@ -1,6 +1,7 @@
 import { readFileSync, realpathSync } from "node:fs"
 import { homedir } from "node:os"
 import { dirname, join, resolve } from "node:path"
+import spawn from "cross-spawn"
 import which from "which"
 import { failure } from "../session/failure.ts"
 
@@ -26,4 +27,8 @@ export function packagedVersion(binary: string): string | undefined {
   } catch {
     return undefined
   }
+}
+
+export function versionOf(binary: string): string | undefined {
+  return packagedVersion(binary) ?? /\d+\.\d+\.\S+/.exec(String(spawn.sync(binary, ["--version"], { timeout: 30_000 }).stdout))?.[0]
 }

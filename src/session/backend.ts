@@ -172,3 +172,5 @@ export class Opencode extends Context.Service<
     readonly connect: Task<Backend>
   }
 >()("Opencode") {}
+
+export const providersOf = ({ models }: Catalog): string[] => [...new Set(models.map(({ id }) => id.slice(0, id.indexOf("/"))))]

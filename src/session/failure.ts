@@ -3,7 +3,7 @@ import * as Data from "effect/Data"
 /** The names that we give. opencode's own error types, such as `output-limit`, pass through beside them. */
 export type ErrorName =
   | "request.invalid"
-  | "request.too-large"
+  | "request.cancelled"
   | "session.not-found"
   | "session.deleted"
   | "session.busy"

@@ -19,3 +19,9 @@ export function redact(text: string): string {
   for (const secret of secrets) text = text.replaceAll(secret, "[redacted]")
   return text.replace(SECRET_SHAPE, "[redacted]")
 }
+
+/** Takes traffic as it is, and removes the secrets. `body`, `event` and `frame` are JSON text. */
+export type Trace = (
+  side: `${"from" | "to"} ${"editor" | "opencode"}`,
+  entry: { method?: string; path?: string; status?: number; error?: string; body?: unknown; event?: string; frame?: string },
+) => void

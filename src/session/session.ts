@@ -25,6 +25,8 @@ export interface Prompt {
   readonly outputSchema?: unknown
   /** Prompts with the same key run once. */
   readonly key?: string
+  /** Cancels this prompt alone. */
+  readonly signal?: AbortSignal
   /** Called when the agent has the prompt, before any of its work is sent. `repeated` work is not run again. */
   onAccepted?(this: void, id: string, repeated: boolean): void
 }
@@ -51,7 +53,7 @@ export class Session {
   private readonly spawn = spawnIn(this.scope)
   private readonly requests = new Lane()
   private readonly turns = new Lane()
-  private readonly waiting = new Set<Deferred.Deferred<undefined>>()
+  private readonly cancels = new Set<() => void>()
   private state: OpenSession | Failure
   private turn?: Turn
   private starting?: Deferred.Deferred<void>
@@ -90,8 +92,11 @@ export class Session {
   prompt(prompt: Prompt): Held<Answer> {
     return Effect.gen({ self: this }, function* () {
       const cancelled = Deferred.makeUnsafe<undefined>()
-      this.waiting.add(cancelled)
-      yield* Effect.addFinalizer(() => Effect.sync(() => this.waiting.delete(cancelled)))
+      let turn: Turn | undefined
+      const cancel = (): void => void (turn ? turn.cancel() : Deferred.doneUnsafe(cancelled, Effect.undefined))
+      this.cancels.add(cancel)
+      prompt.signal?.addEventListener("abort", cancel)
+      yield* Effect.addFinalizer(() => Effect.sync(() => this.cancels.delete(cancel)))
       const ready = yield* Effect.raceFirst(this.awaitTurn(prompt), Deferred.await(cancelled)).pipe(
         Effect.mapError((cause) => cause.with({ accepted: false })),
       )
@@ -101,7 +106,7 @@ export class Session {
         prompt.onAccepted?.(id, true)
         return { stopReason: "end_turn", usage: NO_TOKENS }
       }
-      const turn = new Turn(open, open.settings.due, new Tally(format !== undefined), () => {
+      turn = new Turn(open, open.settings.due, new Tally(format !== undefined), () => {
         prompt.onAccepted?.(id, false)
         warnOfImages(open, prompt.blocks)
       })
@@ -123,8 +128,7 @@ export class Session {
 
   /** Ends the running turn and those that wait behind it. */
   cancel(): void {
-    this.turn?.cancel()
-    for (const cancelled of this.waiting) Deferred.doneUnsafe(cancelled, Effect.undefined)
+    for (const cancel of [...this.cancels].toReversed()) cancel()
   }
 
   /** Whether it joined the running turn. */

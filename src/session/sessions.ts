@@ -1,6 +1,6 @@
 // The sessions of one editor connection, by the ids that the editor knows them by.
 import * as Effect from "effect/Effect"
-import { Opencode, type Backend, type Catalog, type Info, type Ref, type Task } from "./backend.ts"
+import { Opencode, providersOf, type Backend, type Catalog, type Info, type Ref, type Task } from "./backend.ts"
 import type { Editor } from "./editor.ts"
 import { failure, invalid, type Failure } from "./failure.ts"
 import { NO_PROVIDER, type OpenSession, type Setup } from "./open-session.ts"
@@ -109,8 +109,7 @@ export class Sessions {
     return Effect.gen({ self: this }, function* () {
       const backend = yield* this.services.connect
       if (reload) yield* backend.reload()
-      const { models } = yield* usableCatalog(backend)
-      return [...new Set(models.map(({ id }) => id.slice(0, id.indexOf("/"))))]
+      return providersOf(yield* usableCatalog(backend))
     })
   }
 

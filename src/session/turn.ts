@@ -98,7 +98,7 @@ export class Turn implements Observer {
   }
 
   cancel(): void {
-    if (this.cancelled) return
+    if (this.cancelled || this.over) return
     this.cancelled = true
     this.stage.asks.suspend()
     this.driver?.feed({ type: "cancel" })
@@ -106,7 +106,7 @@ export class Turn implements Observer {
       this.driver?.feed({ type: "failed", failure: failure("server.unresponsive", "opencode did not stop in time.") })
       Deferred.doneUnsafe(this.expired, Effect.void)
     })
-    if (!this.over) this.deadline = this.stage.context.spawn(Effect.delay(expire, CANCEL_MS))
+    this.deadline = this.stage.context.spawn(Effect.delay(expire, CANCEL_MS))
   }
 
   /** Closes what is open on both sides. False if the server has yet to confirm that. */

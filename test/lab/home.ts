@@ -22,6 +22,12 @@ export function write(path: string, content: string | Buffer) {
   writeFileSync(path, content)
 }
 
+export function permissionsOf(major: Major, effects: NonNullable<HomeOptions["permissions"]>) {
+  if (major === 2) return { permissions: Object.entries(effects).map(([action, effect]) => ({ action, resource: "*", effect })) }
+  const { shell, ...others } = effects
+  return { permission: { ...others, ...(shell && { bash: shell }) } }
+}
+
 function configuration(major: Major, baseURL: string, { permissions = {}, models = ["one", "two"] }: HomeOptions) {
   const limit = { context: 100_000, output: 10_000 }
   const each = (model) => Object.fromEntries(models.map((id) => [id, model]))
@@ -32,15 +38,12 @@ function configuration(major: Major, baseURL: string, { permissions = {}, models
     const variants = Object.fromEntries(efforts.map((id) => [id, { reasoningEffort: id }]))
     const model = { tool_call: true, attachment: true, modalities: { input, output: ["text"] }, limit, cost, variants }
     const lab = { npm: "@ai-sdk/openai-compatible", options: { apiKey: API_KEY, baseURL }, models: each(model) }
-    const { shell, ...others } = permissions
-    const permission = { ...others, ...(shell && { bash: shell }) }
-    return { model: "lab/one", enabled_providers: ["lab"], provider: { lab }, permission }
+    return { model: "lab/one", enabled_providers: ["lab"], provider: { lab }, ...permissionsOf(major, permissions) }
   }
   const variants = efforts.map((id) => ({ id, body: { reasoning_effort: id } }))
   const model = { capabilities: { tools: true, input, output: ["text"] }, limit, cost, variants }
   const lab = { package: "aisdk:@ai-sdk/openai-compatible", settings: { apiKey: API_KEY, baseURL }, models: each(model) }
-  const rules = Object.entries(permissions).map(([action, effect]) => ({ action, resource: "*", effect }))
-  return { model: "lab/one", providers: { lab }, permissions: rules }
+  return { model: "lab/one", providers: { lab }, ...permissionsOf(major, permissions) }
 }
 
 export function makeHome(major: Major, modelUrl: string, options: HomeOptions = {}) {

@@ -7,6 +7,7 @@ import spawn from "cross-spawn"
 export const root = fileURLToPath(new URL("../..", import.meta.url))
 export const versions = { 2: process.env.LAB_OPENCODE_2 ?? "2.2.5", 1: process.env.LAB_OPENCODE_1 ?? "1.19.5" }
 export type Major = 1 | 2
+export const MAJORS = (process.env.LAB_MAJORS ?? "2,1").split(",").map(Number) as Major[]
 
 const cache = join(root, ".lab")
 

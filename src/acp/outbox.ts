@@ -1,0 +1,90 @@
+// Everything for the editor leaves through here, in order. While the editor is not reading, text is joined up.
+import type { Writable } from "node:stream"
+import * as Latch from "effect/Latch"
+
+/** Past this much unread output, work that can wait (command output, a replay) does. */
+const ROOM = 4 * 1024 * 1024
+/** Keeps a frame far below the 32 MiB at which SDK clients hang up. */
+const FRAME_TEXT = 1024 * 1024
+const WRITE = 64 * 1024
+
+interface Entry {
+  text: string
+  /** Set on text that may still grow; the other entries are finished lines. */
+  readonly open?: { readonly key: string; frame(text: string): object }
+}
+
+export class Outbox {
+  private readonly output: Writable
+  private readonly sent?: (line: string) => void
+  private readonly hasRoom = Latch.makeUnsafe(true)
+  /** Each session's last entry, if more text may join it. */
+  private readonly tails = new Map<string, Entry>()
+  private entries: Entry[] = []
+  private head = 0
+  private size = 0
+  private scheduled = false
+
+  constructor(output: Writable, sent?: (line: string) => void) {
+    this.output = output
+    this.sent = sent
+    output.on("drain", () => this.flush())
+  }
+
+  readonly room = this.hasRoom.await
+
+  /** Without a session it keeps its place among the frames of all. */
+  send(frame: object, session?: string): void {
+    if (session === undefined) this.tails.clear()
+    else this.tails.delete(session)
+    this.push({ text: JSON.stringify(frame) })
+  }
+
+  append(session: string, key: string, text: string, frame: (text: string) => object): void {
+    const tail = this.tails.get(session)
+    if (tail?.open?.key === key && tail.text.length + text.length <= FRAME_TEXT) {
+      tail.text += text
+      return this.grow(text.length)
+    }
+    const cut = /[\ud800-\udbff]/.test(text[FRAME_TEXT - 1] ?? "") ? FRAME_TEXT + 1 : FRAME_TEXT
+    const entry = { text: text.slice(0, cut), open: { key, frame } }
+    this.tails.set(session, entry)
+    this.push(entry)
+    if (text.length > cut) this.append(session, key, text.slice(cut), frame)
+  }
+
+  /** Resolves when the system has taken all of it, or never will. */
+  end(): Promise<void> {
+    this.flush(true)
+    return new Promise((resolve) => this.output.write("", () => resolve()))
+  }
+
+  private push(entry: Entry): void {
+    this.entries.push(entry)
+    this.grow(entry.text.length)
+    if (this.scheduled) return
+    this.scheduled = true
+    queueMicrotask(() => this.flush())
+  }
+
+  private grow(by: number): void {
+    if ((this.size += by) > ROOM) this.hasRoom.closeUnsafe()
+  }
+
+  private flush(all = false): void {
+    this.scheduled = false
+    while (this.head < this.entries.length && (all || !this.output.writableNeedDrain)) {
+      this.tails.clear()
+      let lines = ""
+      for (let entry; lines.length < WRITE && (entry = this.entries[this.head]); this.head++) {
+        const line = entry.open ? JSON.stringify(entry.open.frame(entry.text)) : entry.text
+        this.size -= entry.text.length
+        this.sent?.(line)
+        lines += `${line}\n`
+      }
+      this.output.write(lines)
+    }
+    if (this.head * 2 >= this.entries.length) [this.entries, this.head] = [this.entries.slice(this.head), 0]
+    if (this.size <= ROOM) this.hasRoom.openUnsafe()
+  }
+}

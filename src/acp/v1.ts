@@ -1,0 +1,127 @@
+// The edge for ACP 1.
+import * as V1 from "@agentclientprotocol/sdk/unstable"
+import * as Effect from "effect/Effect"
+import { z } from "zod/v4"
+import type { Choices } from "../session/editor.ts"
+import { sideOf } from "../session/hunks.ts"
+import type { Held } from "../session/session.ts"
+import type { Opened } from "../session/sessions.ts"
+import type { Dialect } from "./dialect.ts"
+import { AGENT_INFO, AGENT_META, LOGIN, metaOf, steeringParams, usageOf, type Methods } from "./methods.ts"
+import { optionsOf } from "./options.ts"
+
+type Diff = V1.ToolCallContent & { type: "diff" }
+
+const STATUSES = { running: "in_progress", completed: "completed", failed: "failed", cancelled: "failed" } as const
+
+function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabilities): Dialect<Diff> {
+  const outputKey = ["terminal_output_delta", "terminal_output"].find((key) => _meta?.[key])
+  return {
+    can: {
+      terminals: outputKey !== undefined,
+      notices: Boolean(session?.notices),
+      compaction: Boolean(session?.compaction),
+      subagents: Boolean(subagents),
+      forms: Boolean(elicitation?.form),
+    },
+    said: (messageId, blocks) => blocks.map((content) => ({ sessionUpdate: "user_message_chunk", messageId, content })),
+    call(fields, state, first, terminal) {
+      const [terminal_id, status] = [fields.toolCallId, STATUSES[state]]
+      const opened = terminal && { terminal_info: { terminal_id, cwd: terminal.cwd } }
+      const exited = terminal && { terminal_exit: { terminal_id, exit_code: terminal.exit ?? null, signal: null } }
+      if (first) return [{ sessionUpdate: "tool_call", title: "", ...fields, status, _meta: opened }]
+      return [{ sessionUpdate: "tool_call_update", ...fields, status, _meta: exited }]
+    },
+    output: (toolCallId, data) => ({ sessionUpdate: "tool_call_update", toolCallId, _meta: { [outputKey ?? ""]: { terminal_id: toolCallId, data } } }),
+    // A diff is two whole texts here, so each hunk is one, and a small change to a large file stays small.
+    diff: ({ path, operation, hunks = [] }) =>
+      hunks.map((hunk) => ({ type: "diff", path, oldText: operation === "add" ? null : sideOf(hunk, "old"), newText: sideOf(hunk, "new") })),
+    plan: (todos) => ({
+      sessionUpdate: "plan",
+      entries: todos.flatMap(({ status, ...todo }) => (status === "cancelled" ? [] : [{ ...todo, status }])),
+    }),
+    choices: (choices) => [
+      { sessionUpdate: "config_option_update", configOptions: optionsOf(choices) },
+      ...(choices.selection.agent ? [{ sessionUpdate: "current_mode_update", currentModeId: choices.selection.agent } as const] : []),
+    ],
+    commands: (commands) => ({
+      sessionUpdate: "available_commands_update",
+      availableCommands: commands.map(({ name, description, hint }) => ({ name, description, input: hint ? { hint } : undefined })),
+    }),
+    permission: (_, toolCall) => ({ toolCall }),
+    asking: () => [],
+  }
+}
+
+function loginMethod({ auth, _meta }: V1.ClientCapabilities): V1.AuthMethod {
+  const older = { command: process.execPath, args: [...process.argv.slice(1), "--login"], label: LOGIN.name }
+  const method = { ...LOGIN, _meta: _meta?.["terminal-auth"] ? { "terminal-auth": older } : undefined }
+  return auth?.terminal ? { ...method, type: "terminal", args: ["--login"] } : method
+}
+
+/** Older clients read `modes` and `models` in place of the config options. */
+function settingsOf(choices: Choices): Omit<V1.NewSessionResponse, "sessionId"> & { models?: object } {
+  const configOptions = optionsOf(choices)
+  const [model, mode] = ["model", "mode"].map((wanted) => configOptions.find(({ id }) => id === wanted))
+  return {
+    configOptions,
+    modes: mode && { currentModeId: mode.currentValue, availableModes: mode.options.map(({ value, ...rest }) => ({ id: value, ...rest })) },
+    models: model && { currentModelId: model.currentValue, availableModels: model.options.map(({ value, name }) => ({ modelId: value, name })) },
+  }
+}
+
+/** An update must not overtake the response that names its session. */
+const respond = (opening: Held<Opened>): Held<V1.NewSessionResponse> =>
+  Effect.flatMap(opening, ({ sessionId, open }) =>
+    Effect.as(
+      Effect.addFinalizer(() => Effect.sync(() => open.settings.announceCommands())),
+      { sessionId, ...settingsOf(open.settings.choices), _meta: { opencodeSessionId: open.context.ref.id } },
+    ),
+  )
+
+export const agentV1 = (methods: Methods): V1.AgentApp =>
+  V1.agent({ name: AGENT_INFO.name })
+    .onRequest("initialize", ({ params: { clientCapabilities = {} }, client }) => {
+      methods.initialize(dialectFor(clientCapabilities), client)
+      return {
+        protocolVersion: 1,
+        agentInfo: AGENT_INFO,
+        authMethods: [loginMethod(clientCapabilities)],
+        agentCapabilities: {
+          loadSession: true,
+          promptCapabilities: { image: true, embeddedContext: true },
+          mcpCapabilities: { http: true, sse: false },
+          sessionCapabilities: { list: {}, resume: {}, fork: {}, close: {}, delete: {}, title: {}, additionalDirectories: {}, systemPrompt: {} },
+          auth: { status: {} },
+        },
+        _meta: AGENT_META,
+      }
+    })
+    .onRequest(
+      "session/prompt",
+      methods.serve((params, { signal }) =>
+        Effect.map(methods.prompt(params, { signal }), (answer) => ({ stopReason: answer.stopReason, usage: usageOf(answer.usage), _meta: metaOf(answer) })),
+      ),
+    )
+    .onNotification("session/cancel", methods.cancel)
+    .onRequest("session/new", methods.serve((params) => respond(methods.create(params))))
+    .onRequest("session/load", methods.serve((params) => respond(methods.resume(params, true))))
+    .onRequest("session/resume", methods.serve((params) => respond(methods.resume(params, false))))
+    .onRequest("session/fork", methods.serve((params) => respond(methods.fork(params))))
+    .onRequest("session/list", methods.list)
+    .onRequest("session/close", methods.close)
+    .onRequest("session/delete", methods.remove)
+    .onRequest("session/set_title", methods.rename)
+    .onRequest(
+      "session/set_config_option",
+      methods.serve(({ sessionId, configId, value }) => Effect.map(methods.choose(sessionId, configId, value), (choices) => ({ configOptions: optionsOf(choices) }))),
+    )
+    .onRequest("session/set_mode", methods.serve(({ sessionId, modeId }) => Effect.as(methods.choose(sessionId, "mode", modeId, true), {})))
+    .onRequest(
+      "session/set_model",
+      (params) => z.object({ sessionId: z.string(), modelId: z.string() }).parse(params),
+      methods.serve(({ sessionId, modelId }) => Effect.as(methods.choose(sessionId, "model", modelId, true), {})),
+    )
+    .onRequest("_session/steering", steeringParams, methods.steer)
+    .onRequest("authenticate", methods.authenticate)
+    .onRequest("auth/status", methods.authStatus)

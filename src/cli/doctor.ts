@@ -1,0 +1,79 @@
+// Goes the way that an editor's first request would, one step at a time, and sends no prompt.
+import * as Effect from "effect/Effect"
+import { majorOf, SUPPORTED } from "../opencode/identify.ts"
+import { failureOf } from "../opencode/link.ts"
+import { INSTALL_HINT, locate, versionOf } from "../opencode/locate.ts"
+import { opencodeLayer, type ServerOptions } from "../opencode/supervisor.ts"
+import { Opencode, providersOf, type Task } from "../session/backend.ts"
+import { failure, LOGIN_HINT, type Failure } from "../session/failure.ts"
+import { redact } from "../session/secrets.ts"
+import { withDefaults } from "../session/settings.ts"
+
+const NAMES = ["node", "opencode", "server", "password", "login", "models"] as const
+type Name = (typeof NAMES)[number]
+
+interface Check {
+  readonly name: Name
+  readonly status: "ok" | "failed" | "skipped"
+  readonly detail: string
+  readonly fix?: string
+}
+
+const MIN_NODE = 20
+
+export async function doctor(options: ServerOptions, json: boolean): Promise<boolean> {
+  const found: Check[] = []
+  const pass = (name: Name, detail: string): void => void found.push({ name, status: "ok", detail })
+  const fail = (name: Name, detail: string, fix: string): void => void found.push({ name, status: "failed", detail: redact(detail), fix })
+  const { attach } = options
+
+  if (parseInt(process.versions.node) >= MIN_NODE) pass("node", process.version)
+  else fail("node", process.version, `Install Node ${MIN_NODE} or later.`)
+
+  const program: Task = Effect.try({ try: () => pass("opencode", describeBinary(options.opencode)), catch: failureOf })
+  const server = Effect.gen(function* () {
+    const backend = yield* Opencode.use(({ connect }) => connect)
+    pass("server", `opencode ${backend.version} ${attach ? `at ${attach.url}` : "answers"}`)
+    pass("password", !attach ? "managed for you" : attach.password ? "accepted" : "none needed; the server is open to all who can reach it")
+    const catalog = yield* backend.catalog(attach ? undefined : process.cwd())
+    const { models } = catalog
+    const { model } = withDefaults(catalog, {})
+    if (models.length === 0) return fail("login", "No provider has a model.", LOGIN_HINT)
+    pass("login", providersOf(catalog).join(", "))
+    if (models.some(({ id }) => id === model)) pass("models", `${models.length}, with ${model} as the default`)
+    else fail("models", `The default model ${model} is not available.`, `Set "model" in opencode.json to one such as ${models[0]?.id}.`)
+  })
+  const explain = ({ errorName, message }: Failure): void => {
+    const binary = !attach && !found.some(({ name }) => name === "opencode")
+    if (binary) return fail("opencode", message.replace(` ${INSTALL_HINT}`, ""), INSTALL_HINT)
+    if (errorName === "server.password") {
+      pass("server", `answers at ${attach?.url}`)
+      return fail("password", "The server refused it.", "Set OPENCODE_PASSWORD to the server's password.")
+    }
+    const reach = attach ? "Start it with `opencode serve`, and check the URL." : "Run `opencode serve` to see why it does not start."
+    if (!found.some(({ name }) => name === "server")) fail("server", message, errorName === "server.unsupported" ? INSTALL_HINT : reach)
+    else fail("models", message, "Check opencode.json, and run again with --print-logs.")
+  }
+  await Effect.andThen(attach ? Effect.void : program, server).pipe(
+    Effect.provide(opencodeLayer(options)),
+    Effect.catch((cause) => Effect.sync(() => explain(cause))),
+    Effect.runPromise,
+  )
+
+  const checks = NAMES.map((name): Check => {
+    const detail = name === "opencode" && attach ? "not needed with --server" : "not reached"
+    return found.find((check) => check.name === name) ?? { name, status: "skipped", detail }
+  })
+  const ok = checks.every(({ status }) => status !== "failed")
+  const lines = checks.map(({ name, status, detail, fix }) => `${status.padEnd(9)}${name.padEnd(10)}${detail}${fix ? `\n${" ".repeat(19)}${fix}` : ""}`)
+  console.log(json ? JSON.stringify({ ok, checks }, null, 2) : lines.join("\n"))
+  return ok
+}
+
+function describeBinary(named: string | undefined): string {
+  const binary = locate(named)
+  const version = versionOf(binary)
+  if (!version) throw failure("server.unsupported", `${binary} does not tell its version. Supported are ${SUPPORTED}.`)
+  majorOf(version)
+  return `${version} at ${binary}`
+}

@@ -1,0 +1,31 @@
+import { fchmodSync, fstatSync, openSync, writeSync } from "node:fs"
+import { redact, type Trace } from "../session/secrets.ts"
+
+/** These hold providers' keys and whole configurations, under names that we cannot know. */
+const PRIVATE_ROUTE = /^\/(api\/)?(experimental\/)?(model|agent|config|provider|mcp)\b/
+const PRIVATE_FIELD = /^(mcpServers|response|responseBody|responseHeaders|headers|env|environment)$|password|secret|api_?key|authorization/i
+
+function parsed(json: unknown): unknown {
+  try {
+    return JSON.parse(json as string)
+  } catch {
+    return json
+  }
+}
+
+const clean = (key: string, value: unknown): unknown =>
+  PRIVATE_FIELD.test(key) ? "[redacted]" : typeof value === "string" ? redact(value) : value
+
+export function openTrace(path: string): Trace {
+  const file = openSync(path, "a", 0o600)
+  if (fstatSync(file).isFile()) fchmodSync(file, 0o600)
+  return (side, { body, event, frame, ...entry }) => {
+    const shown = body && PRIVATE_ROUTE.test(entry.path ?? "") ? "[redacted]" : parsed(body) || undefined
+    const line = { time: new Date().toISOString(), side, ...entry, body: shown, event: parsed(event), frame: parsed(frame) }
+    try {
+      writeSync(file, `${JSON.stringify(line, clean)}\n`)
+    } catch {
+      // A full disk must not take the session down with the trace.
+    }
+  }
+}
