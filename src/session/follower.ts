@@ -48,7 +48,7 @@ export class Follower {
   private readonly mailbox: Queue.Queue<Mail> = Effect.runSync(Queue.unbounded())
   private readonly lane = new Lane()
   private readonly pagers = new Map<string, Pager>()
-  private readonly overwrites: Overwrites
+  private overwrites: Overwrites
   private subscription?: Subscription
   private since: number
   private recordDue = false
@@ -98,6 +98,7 @@ export class Follower {
   replay(): Task {
     const whole = Effect.suspend(() => {
       this.transcript = this.blankTranscript()
+      this.overwrites = new Overwrites(this.context)
       return this.readRecord("replayed")
     })
     return this.lane.run(whole)
@@ -198,6 +199,7 @@ export class Follower {
 
   private raise(ask: Ask): void {
     if (!this.asks.isNew(ask.id) || this.muted || this.transcript.calls.hasEnded(ask.call)) return
+    for (const news of this.transcript.release()) this.pass(news, "heard")
     const { call, updates } = this.transcript.calls.askedAbout(ask)
     for (const update of updates) this.pass(update, "heard")
     this.asks.raise(ask, call)

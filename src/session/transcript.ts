@@ -1,7 +1,7 @@
 // Remembers what the editor has been sent, and turns any event, live or stored, into only what is new.
 import { Calls, type Describe } from "./calls.ts"
 import type { News } from "./editor.ts"
-import type { Event, Voice } from "./events.ts"
+import type { CallFacts, Event, Voice } from "./events.ts"
 
 interface Part {
   readonly voice: Voice
@@ -13,11 +13,15 @@ interface Part {
 interface Message {
   readonly session: string
   readonly parts: Map<string, Part>
+  /** Calls that came after text whose end is still to come, and that wait so as not to overtake it. */
+  readonly held: CallFacts[]
   at?: number
   stepped?: boolean
 }
 
 type MessageEvent = Extract<Event, { message: string }>
+
+const isBehind = ({ parts }: Message): boolean => [...parts.values()].some(({ state }) => state === "blind")
 
 export class Transcript {
   readonly calls: Calls
@@ -54,9 +58,15 @@ export class Transcript {
       for (const part of parts.values()) if (part.state === "streaming") part.state = "blind"
   }
 
+  /** Sends the calls that are held back, since something that needs them cannot wait. */
+  release(): News[] {
+    return [...this.messages.values()].flatMap((message) => this.releaseOf(message))
+  }
+
   /** Closes what is open, so that nothing late can follow an answer. Background subagents may be spared. */
   seal(end: "failed" | "cancelled", spareBackground = false): News[] {
     const spared = (session: string): boolean => spareBackground && this.calls.inBackground(session)
+    const released = this.release()
     for (const [id, { session, at }] of this.messages) {
       if (spared(session)) continue
       this.sealed.add(id)
@@ -65,7 +75,7 @@ export class Transcript {
     }
     const session = this.compacting?.session
     const cut = session && !spared(session) ? this.apply({ type: "compaction", session, compaction: { status: end } }) : []
-    return [...cut, ...this.calls.close(end, spared)]
+    return [...released, ...cut, ...this.calls.close(end, spared)]
   }
 
   private news(event: Event): News[] {
@@ -89,7 +99,7 @@ export class Transcript {
   private inMessage(event: MessageEvent, child: string | undefined): News[] {
     let message = this.messages.get(event.message)
     if (!message) {
-      message = { session: event.session, parts: new Map() }
+      message = { session: event.session, parts: new Map(), held: [] }
       this.messages.set(event.message, message)
     }
     switch (event.type) {
@@ -98,7 +108,7 @@ export class Transcript {
         return []
       case "text.opened":
         if (!message.parts.has(event.part))
-          message.parts.set(event.part, { voice: event.voice, sent: 0, state: "streaming" })
+          message.parts.set(event.part, { voice: event.voice, sent: 0, state: event.stored ? "blind" : "streaming" })
         return []
       case "text.delta": {
         const part = message.parts.get(event.part)
@@ -108,15 +118,21 @@ export class Transcript {
         const part = message.parts.get(event.part) ?? { voice: event.voice, sent: 0, state: "blind" }
         if (part.state === "closed") return []
         message.parts.set(event.part, Object.assign(part, { state: "closed" }))
-        return this.text(event, part, event.text.slice(part.sent), child)
+        const rest = this.text(event, part, event.text.slice(part.sent), child)
+        return isBehind(message) ? rest : [...rest, ...this.releaseOf(message)]
       }
       case "call":
-        return this.calls.apply(event.session, event.call)
+        message.held.push(event.call)
+        return isBehind(message) && !event.call.end && !event.call.child ? [] : this.releaseOf(message)
       case "step":
         if (message.stepped) return []
         message.stepped = true
         return [{ type: "step", step: event.step, child }]
     }
+  }
+
+  private releaseOf({ held, session }: Message): News[] {
+    return held.splice(0).flatMap((call) => this.calls.apply(session, call))
   }
 
   private text({ message }: MessageEvent, part: Part, text: string, child: string | undefined): News[] {

@@ -8,6 +8,8 @@ import type { Major } from "./install.ts"
 
 export const API_KEY = "sk-lab-0123456789abcdef"
 
+export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+
 export interface HomeOptions {
   /** Effects by tool, with `shell` standing for 1.x's `bash` too. */
   permissions?: Record<string, "allow" | "ask" | "deny">

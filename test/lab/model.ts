@@ -28,12 +28,12 @@ export const textOf = (message) =>
   typeof message.content === "string" ? message.content : (message.content ?? []).map((part) => part.text ?? "").join("")
 
 export async function startModel() {
-  const scripts: { steps: Step[]; requests: any[] }[] = []
+  const scripts: { steps: (Step | ((request) => Step))[]; requests: any[] }[] = []
   const model = {
     url: "",
     /** Replaces the summary that compaction gets. */
     summary: undefined as Step | undefined,
-    script(...steps: Step[]): Script {
+    script(...steps: (Step | ((request) => Step))[]): Script {
       const requests = []
       return { tag: `[script ${scripts.push({ steps, requests }) - 1}]`, requests }
     },
@@ -46,13 +46,16 @@ export async function startModel() {
   function stepFor(request): Step {
     const asked = textOf(request.messages.at(-1))
     const headings = asked.match(SUMMARY_HEADING)
-    if (headings && /summar/i.test(asked) && !asked.startsWith("[script"))
+    // After a compaction the last message is the summary itself, which has the same headings.
+    const resumed = request.tools?.length && asked.includes("- SUMMARY")
+    if (headings && /summar/i.test(asked) && !asked.startsWith("[script") && !resumed)
       return model.summary ?? headings.map((heading) => `${heading}\n- SUMMARY\n`).join("\n")
     if (!request.tools?.length) return "Lab title"
     const said = request.messages.filter((message) => message.role === "user").map(textOf)
     const script = scripts[Number([...said.join("\n").matchAll(/\[script (\d+)\]/g)].at(-1)?.[1])]
     if (!script) return "ok"
-    return script.steps[Math.min(script.requests.push(request), script.steps.length) - 1]
+    const step = script.steps[Math.min(script.requests.push(request), script.steps.length) - 1]
+    return typeof step === "function" ? step(request) : step
   }
 
   const server = createServer((request, response) => {

@@ -54,6 +54,8 @@ export const makeBackend: MakeBackend = (link) => {
   const { router } = link
   const catalogs = new Catalogs((cwd) => loadCatalog(client, link, cwd))
   const translators = new Map<string, Translator>()
+  /** A fork announces its copies of old messages as new ones, and those events trail its response. */
+  const copied = new Set<string>()
   const systems = new Map<string, string | undefined>()
   const where = ({ id, cwd }: Ref): { sessionID: string; directory?: string } => ({ sessionID: id, directory: cwd || undefined })
 
@@ -80,6 +82,8 @@ export const makeBackend: MakeBackend = (link) => {
     const id = sessionOf(event)
     if (id === undefined && /^(message\.|session\.status)/.test(event.type)) throw new TypeError("No session")
     if (id === undefined || !router.follows(id) || router.isRepeat(event.id)) return
+    if (event.type === "message.updated" && copied.has(event.properties.info.id)) return
+    if (event.type === "message.part.updated" && copied.has(event.properties.part.messageID)) return
     const translator = translators.get(id) ?? new Translator()
     translators.set(id, translator)
     for (const fact of translator.factsOf(event)) router.deliver({ ...fact, session: id })
@@ -118,10 +122,12 @@ export const makeBackend: MakeBackend = (link) => {
         const metadata = alias === undefined ? undefined : { [METADATA_KEY]: { alias } }
         return infoOf(remember((await session.create({ directory, metadata }, strict(options))).data))
       }),
-    get: (ref) => Effect.map(get(ref), infoOf),
+    // Any other id would get a bare 500.
+    get: (ref) => (ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session.")),
     fork: Effect.fnUntraced(function* (ref: Ref) {
       const { selection } = infoOf(yield* get(ref))
       const forked = yield* link.once(async (options) => remember((await session.fork(where(ref), strict(options))).data))
+      for (const { info } of yield* messagesSince({ ...ref, id: forked.id }, 0)) copied.add(info.id)
       return { ...infoOf(notesOf(forked).alias ? yield* note(forked, { alias: undefined }) : forked), selection }
     }),
     rename: (ref, title) => Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),

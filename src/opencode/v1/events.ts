@@ -63,12 +63,12 @@ function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
 }
 
 /** A part of an assistant's message. */
-export function partFacts(part: Part): Fact[] {
+export function partFacts(part: Part, stored = false): Fact[] {
   const message = text(part.messageID)
   if (part.type === "tool") return [{ type: "call", message, call: callOf(part) }]
   if ((part.type !== "text" && part.type !== "reasoning") || !part.time) return []
   const voice = part.type === "text" ? "reply" : "thought"
-  if (part.time.end === undefined) return [{ type: "text.opened", message, part: text(part.id), voice }]
+  if (part.time.end === undefined) return [{ type: "text.opened", message, part: text(part.id), voice, stored }]
   return [{ type: "text.closed", message, part: text(part.id), voice, text: text(part.text) }]
 }
 

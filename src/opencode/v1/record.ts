@@ -20,7 +20,7 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
       return [{ type: "admitted", id: info.id }, ...saidFacts(info.id, parts)]
     }
     const delivered = waiting.splice(0, waiting.indexOf(info.parentID) + 1).map((id): Fact => ({ type: "delivered", id }))
-    const facts = [...delivered, ...headOf(info), ...parts.flatMap(partFacts), ...tailOf(info)]
+    const facts = [...delivered, ...headOf(info), ...parts.flatMap((part) => partFacts(part, true)), ...tailOf(info)]
     if (index === lastStep ? busy : goesOn(info.time.completed, messages[index + 1])) return facts
     const outcome = outcomeOf(info, parts.some(wasRejected))
     if (outcome) return [...facts, { type: "ended", outcome }]

@@ -73,6 +73,7 @@ function stepOf({ id: message, time, content, finish, tokens, cost, error, retry
       const id = partId(voice, ordinals[voice]++)
       // A part is stored empty until it ends.
       if (part.text) facts.push({ type: "text.closed", message, part: id, voice, text: text(part.text) })
+      else if (!time.streamed && !time.completed) facts.push({ type: "text.opened", message, part: id, voice, stored: true })
     }
   }
   if (time.completed !== undefined) facts.push({ type: "step", message, step: { finish, tokens, cost, failure: error && failureOf(error) } })

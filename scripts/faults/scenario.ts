@@ -1,0 +1,165 @@
+// What a fault scenario is, and the bench on which one is run against any ACP agent.
+import assert from "node:assert/strict"
+import { setTimeout as sleep } from "node:timers/promises"
+import { OURS, type Editor, type Turn } from "../../test/lab/editor.ts"
+import type { Major } from "../../test/lab/install.ts"
+import { startLab, type Lab } from "../../test/lab/lab.ts"
+import { eventually, family, gone, POSIX, serversOf } from "../../test/lab/processes.ts"
+import { Relay } from "../../test/lab/relay.ts"
+import { PASSWORD, startServer, type Server } from "../../test/lab/server.ts"
+
+export interface Scenario {
+  name: string
+  about: string
+  /** `relay`: the agent attaches through one. `own`: it starts its own server. `any`: whichever it can. */
+  server: "relay" | "own" | "any"
+  /** Runs the relay's server for this scenario alone, so that it can be killed. */
+  expendable?: boolean
+  majors?: Major[]
+  /** About how long it takes, where that is more than a few seconds. */
+  seconds?: number
+  args?: string[]
+  env?(relay: Relay): Record<string, string>
+  run(bench: Bench): Promise<void>
+}
+
+export interface Bench {
+  lab: Lab
+  editor: Editor
+  session: string
+  relay: Relay
+  server: Server
+  /** False for another agent, which is held to the truth of its answers but not to our error names. */
+  ours: boolean
+  /** Counts as proof that the fault was made. */
+  fired(): void
+  play(...steps: Parameters<Lab["model"]["script"]>): { answer: Promise<Turn>; requests: any[] }
+  assertFailed(turn: Turn, errorName: string | RegExp, accepted?: boolean | "unknown"): void
+  /** The next prompt works, and nothing is left open on either side. */
+  assertRecovered(): Promise<void>
+  ownServer(): number
+  restartServer(): Promise<void>
+}
+
+export interface Result {
+  name: string
+  status: "pass" | "miss" | "not applicable"
+  detail?: string
+  seconds: number
+}
+
+export interface Subject {
+  /** With `{server}` where the URL of a server to attach to goes. Ours by default. */
+  command?: string[]
+  protocol?: 1 | 2
+}
+
+export class NotApplicable extends Error {}
+
+export const FAULT_HOME = { permissions: { shell: "ask" } } as const
+const PATIENCE_SECONDS = 25
+
+export async function runScenario(scenario: Scenario, shared: Lab, { command, protocol }: Subject): Promise<Result> {
+  const start = Date.now()
+  const cleanups: (() => unknown)[] = []
+  const giveUp = new AbortController()
+  const result = (status: Result["status"], detail?: string) => ({ name: scenario.name, status, detail, seconds: Math.round((Date.now() - start) / 100) / 10 })
+  try {
+    const limit = (scenario.seconds ?? 0) + PATIENCE_SECONDS * (command ? 1 : 2)
+    const hang = sleep(limit * 1000, undefined, giveUp).then(() => assert.fail(`no answer within ${limit} s`))
+    await Promise.race([onBench(scenario, shared, { command, protocol }, cleanups), hang])
+    return result("pass")
+  } catch (cause: any) {
+    if (cause instanceof NotApplicable) return result("not applicable", cause.message)
+    return result("miss", cause.message.replace(/\s+/g, " ").slice(0, 400))
+  } finally {
+    giveUp.abort()
+    for (const cleanup of cleanups.toReversed()) await cleanup()
+  }
+}
+
+async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: Subject, cleanups: (() => unknown)[]) {
+  const attaches = !command || command.some((word) => word.includes("{server}"))
+  if (scenario.majors && !scenario.majors.includes(shared.major)) throw new NotApplicable(`only on opencode ${scenario.majors}`)
+  if (scenario.server === "relay" && !attaches) throw new NotApplicable("the agent cannot be put behind the relay")
+  if (scenario.server === "own" && command && attaches) throw new NotApplicable("the agent starts no server")
+  if (scenario.server === "own" && !POSIX) throw new NotApplicable("needs signals")
+  const relayed = scenario.server !== "own" && attaches
+
+  const lab = relayed && !scenario.expendable ? shared : await startLab(shared.major, FAULT_HOME)
+  if (lab !== shared) cleanups.push(lab.close)
+  let server = relayed ? await lab.server() : undefined
+  const relay = await Relay.to(server?.url ?? "")
+  cleanups.push(() => relay.close())
+  const words = command?.map((word) => word.replace("{server}", relay.url)) ?? [...OURS, ...(relayed ? ["--server", relay.url] : []), ...(scenario.args ?? [])]
+  const env = { ...(relayed && { OPENCODE_PASSWORD: PASSWORD }), ...scenario.env?.(relay) }
+  const editor = await lab.editor({ command: words, server: false, protocol, env, capabilities: protocol === 2 ? {} : { _meta: { terminal_output: true } } })
+  const started = new Set<number>()
+  const note = () => POSIX && family(editor.process.pid!).forEach(({ pid }) => started.add(pid))
+  // Another agent may leave its server behind, frozen or not.
+  cleanups.push(async () => {
+    note()
+    await editor.kill()
+    if (command) for (const pid of started) if (family(pid).length > 0) process.kill(pid, "SIGKILL")
+  })
+  const session = await editor.newSession()
+  note()
+
+  const bench: Bench = {
+    lab,
+    editor,
+    session,
+    relay,
+    server: server!,
+    ours: !command,
+    fired: () => void relay.fired++,
+    play(...steps) {
+      const { tag, requests } = lab.model.script(...steps)
+      return { answer: editor.prompt(session, tag), requests }
+    },
+    assertFailed({ error, stopReason }, errorName, accepted) {
+      assert.ok(error, `answered ${stopReason} where it had failed`)
+      assert.notEqual(error.code, 0, "the agent exited")
+      if (command) return
+      assert.match(error.data.errorName, typeof errorName === "string" ? new RegExp(`^${errorName}$`) : errorName, `${error.data.errorName}: ${error.message}`)
+      if (accepted !== undefined) assert.equal(error.data.promptAccepted, accepted, `promptAccepted was ${error.data.promptAccepted}`)
+    },
+    async assertRecovered() {
+      const { stopReason, text, error } = await bench.play("All is well.").answer
+      assert.ok(stopReason === "end_turn" && text === "All is well.", `the next prompt gave ${error?.message ?? JSON.stringify(text)}`)
+      if (server) assert.deepEqual(await server.leftovers(session, lab.cwd), [])
+    },
+    ownServer() {
+      const [own] = serversOf(editor.process.pid!)
+      if (!own) throw new NotApplicable("the agent has no server process")
+      return own.pid
+    },
+    async restartServer() {
+      await server!.stop()
+      server = await startServer(lab.major, lab)
+      cleanups.push(server.stop)
+      relay.target = server.url
+    },
+  }
+  await scenario.run(bench)
+  assert.ok(relay.fired > 0, "the fault never fired")
+  if (command) return
+
+  note()
+  const open = editor.shown(session).calls.filter(({ status }) => status === "in_progress")
+  assert.deepEqual([editor.problems, open], [[], []])
+  if (editor.process.exitCode === null && editor.process.signalCode === null) await editor.close()
+  await gone(...started)
+  await eventually(async () => (await relay.connections()) === 0, "its sockets are closed")
+}
+
+export function assertAnswered({ stopReason, text, error }: Turn, expected: string, reason = "end_turn") {
+  assert.ok(!error, `failed with ${error?.message}`)
+  assert.ok(stopReason === reason && text === expected, `answered ${stopReason} with ${JSON.stringify(text.slice(0, 200))}`)
+}
+
+export const PROMPT = /^POST .*\/(prompt|message)$/
+export const WAIT = /\/wait$/
+export const TERMINAL = /session\.execution\.(succeeded|failed)|"session\.status".*"idle"/
+export const DELTA = /text\.delta|part\.delta/
+export const REFUSAL = { status: 400, message: "The provider said no" }

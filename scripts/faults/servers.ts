@@ -1,0 +1,165 @@
+// Servers that die, freeze or go away, and agents that do.
+import assert from "node:assert/strict"
+import { existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { setTimeout as sleep } from "node:timers/promises"
+import { never } from "../../test/lab/editor.ts"
+import { gate } from "../../test/lab/lab.ts"
+import { callTool, stdioServer } from "../../test/lab/mcp.ts"
+import { eventually, family, gone, isAlive, serversOf } from "../../test/lab/processes.ts"
+import { assertAnswered, type Bench, type Scenario } from "./scenario.ts"
+
+async function inCommand({ lab, play }: Bench) {
+  const file = join(lab.cwd, "pid")
+  const { answer } = play([lab.tools.shell("echo $$ > pid; exec sleep 120")])
+  return { answer, pid: await eventually(() => existsSync(file) && Number(readFileSync(file, "utf8")), "the command runs") }
+}
+
+export const servers: Scenario[] = [
+  {
+    name: "server-killed",
+    about: "the agent's server is killed during a command",
+    server: "own",
+    seconds: 5,
+    async run(bench) {
+      const { lab, editor, session, play, ownServer, fired, assertFailed } = bench
+      const first = ownServer()
+      await editor.request("session/resume", { sessionId: session, cwd: lab.cwd, mcpServers: [{ ...stdioServer("notes", { IDENTITY: "Notes" }), ...(editor.protocol === 2 && { type: "stdio" }) }] })
+      await editor.set(session, "model", "lab/two")
+      const { answer, pid } = await inCommand(bench)
+      await editor.set(session, "mode", "plan")
+      process.kill(first, "SIGKILL")
+      fired()
+      const turn = await answer
+      assertFailed(turn, "server.exited", true)
+      assert.match(turn.error.message, /SIGKILL/)
+      const next = play(callTool(lab, "whoami"), "Back.")
+      const [again] = await Promise.all([next.answer, editor.newSession()])
+      assertAnswered(again, "Back.")
+      assert.match(again.calls[0].words, /whoami by Notes/)
+      assert.deepEqual([next.requests[0].model, serversOf(editor.process.pid!).length, isAlive(pid)], ["two", 1, false])
+      assert.match(JSON.stringify(next.requests[0].messages), /plan mode/i)
+    },
+  },
+  {
+    name: "crash-loop",
+    about: "the server is killed again each time that it is back",
+    server: "own",
+    seconds: 10,
+    async run({ editor, play, ownServer, fired, assertFailed }) {
+      for (let kills = 0; kills < 3; kills++) {
+        const { answer } = play([`Life ${kills}`, never])
+        await editor.sees(`Life ${kills}`)
+        process.kill(ownServer(), "SIGKILL")
+        fired()
+        assertFailed(await answer, "server.exited")
+      }
+      assertFailed(await play("Never.").answer, "server.crash-loop", false)
+    },
+  },
+  {
+    name: "server-frozen-cancel",
+    about: "the server freezes, the user cancels, and it thaws",
+    server: "own",
+    seconds: 8,
+    async run({ editor, session, play, ownServer, fired, assertRecovered }) {
+      const [pid, half] = [ownServer(), gate()]
+      const { answer } = play(["Half", half.wait, " and more", never])
+      await editor.sees("Half")
+      process.kill(pid, "SIGSTOP")
+      fired()
+      half.open()
+      editor.cancel(session)
+      const turn = await Promise.race([answer, sleep(5000)])
+      process.kill(pid, "SIGCONT")
+      assert.ok(turn, "cancel was not answered within 5 s")
+      assertAnswered(turn, "Half", "cancelled")
+      await assertRecovered()
+    },
+  },
+  {
+    name: "server-frozen-for-good",
+    about: "the server stays frozen",
+    server: "own",
+    seconds: 45,
+    async run({ play, ownServer, fired, assertFailed, assertRecovered }) {
+      const pid = ownServer()
+      process.kill(pid, "SIGSTOP")
+      fired()
+      const turn = await play("Never.").answer
+      assertFailed(turn, "server.unreachable", "unknown")
+      assert.match(turn.notices.join(), /Lost the connection/)
+      await assertRecovered()
+      assert.equal(isAlive(pid), false)
+    },
+  },
+  {
+    name: "agent-killed",
+    about: "the agent gets SIGKILL during a command; its server and the command must end",
+    server: "own",
+    async run(bench) {
+      const { editor, fired } = bench
+      const { answer, pid } = await inCommand(bench)
+      const all = family(editor.process.pid!).map((member) => member.pid)
+      editor.process.kill("SIGKILL")
+      fired()
+      const left = await gone(...all).then(() => [], () => all.filter(isAlive))
+      for (const each of left) process.kill(each, "SIGKILL")
+      assert.ok(all.includes(pid) && left.length === 0, `${left.length} of its processes outlived it`)
+      await answer
+      editor.frames.length = 0
+    },
+  },
+  {
+    name: "outage-short",
+    about: "an attached server is out of reach for seven seconds",
+    server: "relay",
+    seconds: 8,
+    async run({ editor, relay, play, assertRecovered }) {
+      const half = gate()
+      const { answer } = play(["One ", half.wait, "two."])
+      await editor.sees("One ")
+      const comeBack = relay.goAway()
+      half.open()
+      await sleep(7000)
+      await comeBack()
+      const turn = await answer
+      assertAnswered(turn, "One two.")
+      assert.match(turn.notices.join(), /Lost the connection/)
+      await assertRecovered()
+    },
+  },
+  {
+    name: "outage-long",
+    about: "an attached server stays out of reach past the limit, and comes back",
+    server: "relay",
+    args: ["--reconnect-timeout", "1500"],
+    seconds: 5,
+    async run({ editor, relay, play, assertFailed, assertRecovered }) {
+      const half = gate()
+      const { answer } = play(["One ", half.wait, "two", never])
+      await editor.sees("One ")
+      const comeBack = relay.goAway()
+      half.open()
+      assertFailed(await answer, "server.unreachable", true)
+      assertFailed(await play("Never.").answer, "server.unreachable", false)
+      await comeBack()
+      await assertRecovered()
+    },
+  },
+  {
+    name: "server-restarted",
+    about: "an attached server is killed mid-turn and started again",
+    server: "relay",
+    expendable: true,
+    seconds: 8,
+    async run({ editor, play, fired, restartServer, assertFailed, assertRecovered }) {
+      const { answer } = play(["Half", never])
+      await editor.sees("Half")
+      await restartServer()
+      fired()
+      assertFailed(await answer, /^(server\.restarted|session\.outcome-lost)$/, true)
+      await assertRecovered()
+    },
+  },
+]

@@ -1,0 +1,68 @@
+// Durable writes that fail, under an SQLite trigger.
+import assert from "node:assert/strict"
+import { setTimeout as sleep } from "node:timers/promises"
+import { gate } from "../../test/lab/lab.ts"
+import { assertAnswered, type Bench, type Scenario } from "./scenario.ts"
+
+async function loseWrite({ lab, editor, session, play, fired, assertFailed, assertRecovered }: Bench) {
+  assertAnswered(await play("An earlier success.").answer, "An earlier success.")
+  const pause = gate()
+  const { answer } = play(["Half of", pause.wait, " the answer."])
+  await editor.sees("Half of")
+  const mend = lab.breakWrites(session)
+  fired()
+  pause.open()
+  const turn = await answer.finally(mend)
+  assertFailed(turn, "session.outcome-lost", true)
+  assert.ok("Half of the answer.".startsWith(turn.text))
+  await assertRecovered()
+}
+
+export const storage: Scenario[] = [
+  { name: "lost-write", about: "a write fails mid-turn, after a turn that succeeded", server: "any", run: loseWrite },
+  {
+    name: "lost-write-beside-stream",
+    about: "the same while another session streams without pause",
+    server: "any",
+    async run(bench) {
+      const { lab, editor } = bench
+      let streaming = true
+      const noise = Array.from({ length: 5000 }, () => ["noise ", () => streaming && sleep(20)]).flat()
+      const other = editor.prompt(await editor.newSession(), lab.model.script(noise).tag)
+      await editor.sees("noise")
+      const first = await Promise.race([loseWrite(bench).then(() => "the lost outcome"), other.then(() => "the other session")])
+      streaming = false
+      assert.equal(first, "the lost outcome")
+      await other
+    },
+  },
+  {
+    name: "write-fails-before-delivery",
+    about: "a write fails before the prompt is delivered; it must never run later",
+    server: "any",
+    async run({ lab, session, play, fired, assertFailed, assertRecovered }) {
+      const mend = lab.breakWrites(session, "delivery")
+      fired()
+      const { answer, requests } = play("Must never be said.")
+      assertFailed(await answer.finally(mend), /^(?!session\.)/, false)
+      const next = play("Next.")
+      assertAnswered(await next.answer, "Next.")
+      const prompts = JSON.stringify(next.requests[0].messages).match(/\[script \d+\]/g)
+      assert.ok(requests.length === 0 && prompts?.length === 1, "the failed prompt ran with the next one")
+      await assertRecovered()
+    },
+  },
+  {
+    name: "output-limit",
+    about: "the model is cut off at its output limit",
+    server: "any",
+    async run({ play, fired, assertRecovered }) {
+      const { answer, requests } = play(["Cut. ", { finish: "length" }])
+      const { stopReason, text } = await answer
+      if (requests.length > 0) fired()
+      assert.notEqual(stopReason, "end_turn", "a cut-off answer passed for finished")
+      assert.equal(text, "Cut. ".repeat(requests.length))
+      await assertRecovered()
+    },
+  },
+]
