@@ -23,7 +23,9 @@ const lazySchemas: Plugin = {
     bundler.onLoad({ filter: /agentclientprotocol.*zod\.gen\.js$/ }, ({ path }) => {
       const source = readFileSync(path, "utf8").replace(/\/\*\*[^]*?\*\/|^\/\/.*/gm, "")
       const [imports, ...schemas] = source.split(/^export const /m)
-      const wrapped = schemas.map((text) => text.replace(/^(\w+) =([^]*);\s*$/, "export const $1 = /* @__PURE__ */ lazy(() => ($2));\n"))
+      const wrapped = schemas.map((text) =>
+        text.replace(/^(\w+) =([^]*);\s*$/, "export const $1 = /* @__PURE__ */ lazy(() => ($2));\n"),
+      )
       return { contents: [imports, LAZY, ...wrapped].join("\n") }
     })
   },
@@ -44,7 +46,9 @@ const { metafile } = await build({
   plugins: [lazySchemas],
 })
 
-const bundled = Object.keys(metafile.outputs["dist/main.cjs"].inputs).map((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0])
+const bundled = Object.keys(metafile.outputs["dist/main.cjs"].inputs).map(
+  (path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0],
+)
 const notices = [...new Set(bundled.filter(Boolean))].toSorted().map((folder) => {
   const { name, version, license } = JSON.parse(readFileSync(join(root, folder, "package.json"), "utf8"))
   const file = readdirSync(join(root, folder)).find((entry) => /^licen[cs]e/i.test(entry))

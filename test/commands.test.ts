@@ -14,7 +14,10 @@ const commands = {
 const home = (major) => ({
   permissions: { shell: "ask" } as const,
   config: { [major === 2 ? "commands" : "command"]: commands },
-  files: { "a.txt": "original\n", ".agents/skills/brew/SKILL.md": "---\nname: brew\ndescription: Make tea\n---\nWarm the pot first.\n" },
+  files: {
+    "a.txt": "original\n",
+    ".agents/skills/brew/SKILL.md": "---\nname: brew\ndescription: Make tea\n---\nWarm the pot first.\n",
+  },
 })
 
 onEachMajor("commands", home, (lab) => {
@@ -36,7 +39,10 @@ onEachMajor("commands", home, (lab) => {
   test("the list is kept current", { skip: lab.major === 1 }, async () => {
     const cwd = lab.project()
     const { editor } = await start({ cwd })
-    write(join(cwd, "opencode.json"), JSON.stringify({ commands: { fresh: { template: "x", description: "Brand new" } } }))
+    write(
+      join(cwd, "opencode.json"),
+      JSON.stringify({ commands: { fresh: { template: "x", description: "Brand new" } } }),
+    )
     assert.equal((await editor.sees("Brand new")).params.update.sessionUpdate, "available_commands_update")
   })
 
@@ -56,20 +62,34 @@ onEachMajor("commands", home, (lab) => {
 
   test("a subtask command ends with its subagent's work", async () => {
     const { editor, session } = await start()
-    const turn = await editor.prompt(session, `/aside ${lab.model.script([lab.tools.shell("echo hi")], "Child's words").tag}`)
-    assert.deepEqual([turn.stopReason, turn.calls[0].status, turn.calls[0].words, editor.asks.length], ["end_turn", "completed", "Child's words", 1])
+    const turn = await editor.prompt(
+      session,
+      `/aside ${lab.model.script([lab.tools.shell("echo hi")], "Child's words").tag}`,
+    )
+    assert.deepEqual(
+      [turn.stopReason, turn.calls[0].status, turn.calls[0].words, editor.asks.length],
+      ["end_turn", "completed", "Child's words", 1],
+    )
     assert.deepEqual(await (await lab.server()).leftovers(session, lab.cwd), [])
   })
 
-  test("a command that starts nothing succeeds, and one that the server refuses fails", { skip: lab.major === 1 }, async () => {
-    const { editor, session } = await start()
-    assert.deepEqual((await editor.prompt(session, "/goal")).error.data, { errorName: "prompt.refused", sessionId: session, promptAccepted: false })
-    const goal = editor.prompt(session, `/goal ${lab.model.script(["stuck", never]).tag}`)
-    await editor.sees("stuck")
-    editor.cancel(session)
-    await goal
-    assert.equal((await editor.prompt(session, "/goal clear")).stopReason, "end_turn")
-  })
+  test(
+    "a command that starts nothing succeeds, and one that the server refuses fails",
+    { skip: lab.major === 1 },
+    async () => {
+      const { editor, session } = await start()
+      assert.deepEqual((await editor.prompt(session, "/goal")).error.data, {
+        errorName: "prompt.refused",
+        sessionId: session,
+        promptAccepted: false,
+      })
+      const goal = editor.prompt(session, `/goal ${lab.model.script(["stuck", never]).tag}`)
+      await editor.sees("stuck")
+      editor.cancel(session)
+      await goal
+      assert.equal((await editor.prompt(session, "/goal clear")).stopReason, "end_turn")
+    },
+  )
 
   test("a skill reaches the model, and so does other text that starts with a slash", async () => {
     const { editor, session } = await start()
@@ -86,12 +106,18 @@ onEachMajor("commands", home, (lab) => {
     await editor.prompt(session, lab.model.script("Something to sum up").tag)
     const turn = await editor.prompt(session, "/compact")
     assert.deepEqual([turn.stopReason, turn.text], ["end_turn", ""])
-    assert.deepEqual(turn.of("compaction_update").map(({ status }) => status), ["in_progress", "completed"])
+    assert.deepEqual(
+      turn.of("compaction_update").map(({ status }) => status),
+      ["in_progress", "completed"],
+    )
     assert.match(turn.of("compaction_update")[1].summary[0].text, /SUMMARY/)
     const other = await lab.editor()
     const plain = await other.load(session)
     await other.close()
-    assert.deepEqual([plain.text, plain.calls.at(-1).title, plain.calls.at(-1).status], ["Something to sum up", "Compact the conversation", "completed"])
+    assert.deepEqual(
+      [plain.text, plain.calls.at(-1).title, plain.calls.at(-1).status],
+      ["Something to sum up", "Compact the conversation", "completed"],
+    )
 
     await editor.prompt(session, lab.model.script("More").tag)
     lab.model.summary = { status: 400, message: "No summary today" }

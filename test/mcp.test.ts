@@ -24,13 +24,21 @@ onEachMajor("MCP", { permissions: { notes_wipe: "deny" } }, (lab) => {
     const a = await editor.newSession({ mcpServers: [stdioServer("notes", { IDENTITY: "A", PID_FILE: pidFile })] })
     const b = await editor.newSession({ mcpServers: [stdioServer("notes", { IDENTITY: "B" })] })
     const [inA, inB] = await Promise.all([call(editor, a), call(editor, b)])
-    assert.deepEqual([inA.title, inA.status, inA.servers.length, inB.servers.length], ["whoami (notes)", "completed", 1, 1])
+    assert.deepEqual(
+      [inA.title, inA.status, inA.servers.length, inB.servers.length],
+      ["whoami (notes)", "completed", 1, 1],
+    )
     assert.match(inA.words, /whoami by A/)
     assert.match(inB.words, /whoami by B/)
-    for (const session of [b, without]) assert.doesNotMatch((await call(editor, session, "whoami", inA.servers[0])).words, /by A/)
+    for (const session of [b, without])
+      assert.doesNotMatch((await call(editor, session, "whoami", inA.servers[0])).words, /by A/)
     assert.doesNotMatch((await call(editor, a, "wipe")).words, /wipe by/, "the user's deny rule holds")
 
-    const fork = await editor.request("session/fork", { sessionId: b, cwd: lab.cwd, mcpServers: [stdioServer("forked", { IDENTITY: "F" })] })
+    const fork = await editor.request("session/fork", {
+      sessionId: b,
+      cwd: lab.cwd,
+      mcpServers: [stdioServer("forked", { IDENTITY: "F" })],
+    })
     const asked = lab.model.script("ok")
     await editor.prompt(fork.sessionId, asked.tag)
     const own = serversIn(asked.requests[0]).find((name) => name.startsWith("forked"))
@@ -49,7 +57,12 @@ onEachMajor("MCP", { permissions: { notes_wipe: "deny" } }, (lab) => {
     await once(server.listen(0, "127.0.0.1"), "listening")
     t.after(() => server.close().closeAllConnections())
     const editor = await lab.editor()
-    const web = { type: "http", name: "web", url: `http://127.0.0.1:${(server.address() as any).port}/mcp`, headers: [{ name: "x-who", value: "Web" }] }
+    const web = {
+      type: "http",
+      name: "web",
+      url: `http://127.0.0.1:${(server.address() as any).port}/mcp`,
+      headers: [{ name: "x-who", value: "Web" }],
+    }
     assert.match((await call(editor, await editor.newSession({ mcpServers: [web] }))).words, /whoami by Web/)
   })
 

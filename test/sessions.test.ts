@@ -8,19 +8,28 @@ onEachMajor("sessions", {}, (lab) => {
     const editor = await lab.editor(launch)
     return { editor, session: await editor.newSession() }
   }
-  const reopen = (editor, method, sessionId, more = {}) => editor.request(method, { sessionId, cwd: lab.cwd, mcpServers: [], ...more })
-  const listed = async (editor, cwd) => (await editor.request("session/list", { cwd })).sessions.map(({ sessionId }) => sessionId)
+  const reopen = (editor, method, sessionId, more = {}) =>
+    editor.request(method, { sessionId, cwd: lab.cwd, mcpServers: [], ...more })
+  const listed = async (editor, cwd) =>
+    (await editor.request("session/list", { cwd })).sessions.map(({ sessionId }) => sessionId)
 
   for (const protocol of [1, 2] as const)
     test(`load looks as it did live in ACP ${protocol}`, async () => {
       const launch = { protocol, capabilities: protocol === 1 ? RICH : {} }
       const { editor, session } = await start(launch)
-      const script = lab.model.script([{ reasoning: "Hm" }, "First. ", lab.tools.shell("echo out")], [lab.tools.write(`${protocol}.txt`, "x\n")], "Last.")
+      const script = lab.model.script(
+        [{ reasoning: "Hm" }, "First. ", lab.tools.shell("echo out")],
+        [lab.tools.write(`${protocol}.txt`, "x\n")],
+        "Last.",
+      )
       const live = await editor.prompt(session, script.tag)
       const loaded = await (await lab.editor(launch)).load(session)
       for (const view of ["text", "thoughts", "calls"]) assert.deepEqual(loaded[view], live[view])
       assert.deepEqual([loaded.said, live.calls[0].output.trim()], [[{ type: "text", text: script.tag }], "out"])
-      assert.deepEqual(loaded.of("usage_update").map(({ used }) => used), [110])
+      assert.deepEqual(
+        loaded.of("usage_update").map(({ used }) => used),
+        [110],
+      )
     })
 
   test("load reads all pages", async () => {
@@ -35,7 +44,10 @@ onEachMajor("sessions", {}, (lab) => {
         : server.api("POST", `/session/${session}/message`, { parts: [{ type: "text", text }], noReply: true }))
     await editor.prompt(session, "the last")
     const loaded = await (await lab.editor()).load(session)
-    assert.deepEqual(loaded.said.map(({ text }) => text), ["the first", ...said, "the last"])
+    assert.deepEqual(
+      loaded.said.map(({ text }) => text),
+      ["the first", ...said, "the last"],
+    )
   })
 
   test("resume replays nothing, also of a session that was never prompted", async () => {
@@ -54,7 +66,10 @@ onEachMajor("sessions", {}, (lab) => {
     const editor = await lab.editor()
     assert.equal(await editor.newSession({ _meta: { sessionId: "nightly" } }), "nightly")
     await editor.prompt("nightly", lab.model.script("Remembered").tag)
-    assert.match((await editor.refusal("session/new", { cwd: lab.cwd, mcpServers: [], _meta: { sessionId: "nightly" } })).message, /in use/)
+    assert.match(
+      (await editor.refusal("session/new", { cwd: lab.cwd, mcpServers: [], _meta: { sessionId: "nightly" } })).message,
+      /in use/,
+    )
     assert.equal((await (await lab.editor()).load("nightly")).text, "Remembered")
   })
 
@@ -76,18 +91,33 @@ onEachMajor("sessions", {}, (lab) => {
     await editor.sees("Lab title")
     assert.deepEqual((await listed(editor, cwd)).toSorted(), [session, blank].toSorted())
     await editor.request("session/set_title", { sessionId: session, title: "Renamed é" })
-    assert.deepEqual(editor.shown(session).of("session_info_update").map(({ title }) => title), ["Lab title", "Renamed é"])
+    assert.deepEqual(
+      editor
+        .shown(session)
+        .of("session_info_update")
+        .map(({ title }) => title),
+      ["Lab title", "Renamed é"],
+    )
     const { sessions, nextCursor } = await (await lab.editor()).request("session/list", { cwd })
-    assert.deepEqual([sessions.map((info) => [info.sessionId, info.cwd, info.title]), nextCursor], [[[session, cwd, "Renamed é"]], undefined])
+    assert.deepEqual(
+      [sessions.map((info) => [info.sessionId, info.cwd, info.title]), nextCursor],
+      [[[session, cwd, "Renamed é"]], undefined],
+    )
   })
 
   test("the list pages", async () => {
     const [cwd, server, editor] = [lab.project(), await lab.server(), await lab.editor()]
-    const create = (title?) => (lab.major === 2 ? server.api("POST", "/api/session", { title, location: { directory: cwd } }) : server.api("POST", `/session${server.at(cwd)}`, { title }))
+    const create = (title?) =>
+      lab.major === 2
+        ? server.api("POST", "/api/session", { title, location: { directory: cwd } })
+        : server.api("POST", `/session${server.at(cwd)}`, { title })
     for (let n = 0; n < 410; n++) await create(n < 15 ? undefined : `Session ${n}`)
     const first = await editor.request("session/list", { cwd })
     const last = await editor.request("session/list", { cwd, cursor: first.nextCursor })
-    assert.deepEqual([new Set([...first.sessions, ...last.sessions].map(({ title }) => title)).size, last.nextCursor], [395, undefined])
+    assert.deepEqual(
+      [new Set([...first.sessions, ...last.sessions].map(({ title }) => title)).size, last.nextCursor],
+      [395, undefined],
+    )
   })
 
   for (const method of ["session/close", "session/delete"])
@@ -104,7 +134,11 @@ onEachMajor("sessions", {}, (lab) => {
 
   test("a session is not loaded into another folder", async () => {
     const { editor, session } = await start()
-    const { code, message } = await editor.refusal("session/load", { sessionId: session, cwd: lab.home, mcpServers: [] })
+    const { code, message } = await editor.refusal("session/load", {
+      sessionId: session,
+      cwd: lab.home,
+      mcpServers: [],
+    })
     assert.deepEqual([code, message.includes(lab.cwd)], [-32602, true])
   })
 })
@@ -115,7 +149,8 @@ const agents = (major) =>
     : { config: { model: "lab/two", agent: { cheap: { mode: "primary", model: "lab/one", variant: "low" } } } }
 
 onEachMajor("settings", agents, (lab) => {
-  const values = ({ configOptions }) => Object.fromEntries(configOptions.map(({ id, currentValue }) => [id, currentValue]))
+  const values = ({ configOptions }) =>
+    Object.fromEntries(configOptions.map(({ id, currentValue }) => [id, currentValue]))
   const configuredEffort = lab.major === 2 ? "high" : undefined
 
   async function used(editor, session) {
@@ -127,8 +162,16 @@ onEachMajor("settings", agents, (lab) => {
   test("the user's defaults hold from a cold start, in both the new and the old form", async () => {
     const editor = await lab.editor({ server: false })
     const opened = await editor.request("session/new", { cwd: lab.cwd, mcpServers: [] })
-    assert.deepEqual(values(opened), { model: "lab/two", effort: configuredEffort ?? "default", mode: "build", approval: "ask" })
-    assert.deepEqual([opened.models.currentModelId, opened.modes.availableModes.map(({ id }) => id).toSorted()], ["lab/two", ["build", "cheap", "plan"]])
+    assert.deepEqual(values(opened), {
+      model: "lab/two",
+      effort: configuredEffort ?? "default",
+      mode: "build",
+      approval: "ask",
+    })
+    assert.deepEqual(
+      [opened.models.currentModelId, opened.modes.availableModes.map(({ id }) => id).toSorted()],
+      ["lab/two", ["build", "cheap", "plan"]],
+    )
     assert.deepEqual(await used(editor, opened.sessionId), ["two", configuredEffort])
   })
 
@@ -148,7 +191,14 @@ onEachMajor("settings", agents, (lab) => {
       editor.request("session/set_mode", { sessionId: session, modeId: "cheap" }),
       used(editor, session),
     ]
-    assert.deepEqual((await Promise.all(steps)).filter(Array.isArray), [["two", configuredEffort], ["one", undefined], ["one", "low"], ["two", "high"], ["two", undefined], ["one", "low"]])
+    assert.deepEqual((await Promise.all(steps)).filter(Array.isArray), [
+      ["two", configuredEffort],
+      ["one", undefined],
+      ["one", "low"],
+      ["two", "high"],
+      ["two", undefined],
+      ["one", "low"],
+    ])
     const { response } = await (await lab.editor()).load(session)
     assert.deepEqual(values(response), { model: "lab/one", effort: "low", mode: "cheap", approval: "ask" })
   })
@@ -156,8 +206,18 @@ onEachMajor("settings", agents, (lab) => {
   test("a bad value is refused and changes nothing", async () => {
     const editor = await lab.editor()
     const sessionId = await editor.newSession()
-    for (const [configId, hint] of [["model", "lab/one"], ["effort", "low"], ["mode", "plan"], ["approval", "auto"], ["colour", "model"]]) {
-      const { code, message } = await editor.refusal("session/set_config_option", { sessionId, configId, value: "nope" })
+    for (const [configId, hint] of [
+      ["model", "lab/one"],
+      ["effort", "low"],
+      ["mode", "plan"],
+      ["approval", "auto"],
+      ["colour", "model"],
+    ]) {
+      const { code, message } = await editor.refusal("session/set_config_option", {
+        sessionId,
+        configId,
+        value: "nope",
+      })
       assert.deepEqual([code, message.includes(hint)], [-32602, true], message)
     }
     assert.deepEqual(await used(editor, sessionId), ["two", configuredEffort])
@@ -171,7 +231,9 @@ onEachMajor("settings", agents, (lab) => {
     await other.set(session, "mode", "plan")
     await other.set(session, "model", "lab/one")
     await other.prompt(session, "Hello")
-    const { params } = await editor.until((frame) => frame.params?.update?.configOptions?.[0].currentValue === "lab/one")
+    const { params } = await editor.until(
+      (frame) => frame.params?.update?.configOptions?.[0].currentValue === "lab/one",
+    )
     assert.deepEqual(values(params.update), { model: "lab/one", effort: "default", mode: "plan", approval: "ask" })
   })
 })

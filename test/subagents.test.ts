@@ -10,7 +10,10 @@ const nesting = (major) => ({
   permissions: { shell: "ask" } as const,
   config:
     major === 2
-      ? { experimental: { subagent_depth: 3 }, agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } } }
+      ? {
+          experimental: { subagent_depth: 3 },
+          agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } },
+        }
       : { subagent_depth: 3, agent: { general: { permission: { task: "allow" } } } },
 })
 
@@ -27,7 +30,9 @@ onEachMajor("subagents", nesting, (lab) => {
 
   async function running() {
     const server = await lab.server()
-    return Object.keys(await server.api("GET", lab.major === 2 ? "/api/session/active" : `/session/status${server.at(lab.cwd)}`))
+    return Object.keys(
+      await server.api("GET", lab.major === 2 ? "/api/session/active" : `/session/status${server.at(lab.cwd)}`),
+    )
   }
 
   test("a child's activity sits under its task, asks come from any depth, and usage includes them", async () => {
@@ -36,28 +41,46 @@ onEachMajor("subagents", nesting, (lab) => {
     const turn = await editor.prompt(session, twoDeep([lab.tools.shell("echo deep")], "Grandchild's words"))
     for (const shown of [turn, await editor.load(session)]) {
       assert.equal(shown.text, "Parent's words")
-      assert.deepEqual(shown.calls.map(({ title, status, words }) => [title, status, words.replace(/```\n?/g, "").trim()]), [
-        ["Look around", "completed", "Child's words"],
-        ["Look around › Dig deeper", "completed", "Grandchild's words"],
-        ["Dig deeper › echo deep", "completed", "deep"],
-      ])
+      assert.deepEqual(
+        shown.calls.map(({ title, status, words }) => [title, status, words.replace(/```\n?/g, "").trim()]),
+        [
+          ["Look around", "completed", "Child's words"],
+          ["Look around › Dig deeper", "completed", "Grandchild's words"],
+          ["Dig deeper › echo deep", "completed", "deep"],
+        ],
+      )
     }
-    assert.deepEqual(editor.asks.map(({ params }) => params.sessionId), [session])
+    assert.deepEqual(
+      editor.asks.map(({ params }) => params.sessionId),
+      [session],
+    )
     assert.equal(turn.usage.inputTokens, 600)
     const { sessions } = await editor.request("session/list", { cwd: lab.cwd })
-    assert.deepEqual(sessions.map(({ sessionId }) => sessionId), [session])
+    assert.deepEqual(
+      sessions.map(({ sessionId }) => sessionId),
+      [session],
+    )
   })
 
   for (const protocol of [1, 2] as const)
     test(`a client with subagent sessions gets them in ACP ${protocol}`, async () => {
       const editor = await lab.editor({ protocol, capabilities: protocol === 1 ? { subagents: {} } : {} })
-      const turn = await editor.prompt(await editor.newSession(), twoDeep([lab.tools.shell("echo deep")], "Grandchild's words"))
+      const turn = await editor.prompt(
+        await editor.newSession(),
+        twoDeep([lab.tools.shell("echo deep")], "Grandchild's words"),
+      )
       const [born, ended] = turn.of("subagent_update")
-      assert.deepEqual([born.title, born.state, ended.state], ["Look around", { state: "running" }, { state: "idle", stopReason: "end_turn" }])
+      assert.deepEqual(
+        [born.title, born.state, ended.state],
+        ["Look around", { state: "running" }, { state: "idle", stopReason: "end_turn" }],
+      )
       assert.deepEqual(turn.calls[0].content[0], { type: "session", sessionId: born.sessionId })
       const child = editor.shown(born.sessionId)
       const grandchild = child.of("subagent_update")[0].sessionId
-      assert.deepEqual([turn.text, child.text, editor.shown(grandchild).text], ["Parent's words", "Child's words", "Grandchild's words"])
+      assert.deepEqual(
+        [turn.text, child.text, editor.shown(grandchild).text],
+        ["Parent's words", "Child's words", "Grandchild's words"],
+      )
       assert.equal(editor.asks[0].params.sessionId, grandchild)
     })
 
@@ -66,13 +89,20 @@ onEachMajor("subagents", nesting, (lab) => {
     const session = await editor.newSession()
     editor.onAsk = () => (editor.cancel(session), never())
     const turn = await editor.prompt(session, twoDeep([lab.tools.shell("echo deep")]))
-    assert.deepEqual([turn.stopReason, ...turn.calls.map(({ status }) => status)], ["cancelled", "failed", "failed", "failed"])
+    assert.deepEqual(
+      [turn.stopReason, ...turn.calls.map(({ status }) => status)],
+      ["cancelled", "failed", "failed", "failed"],
+    )
     assert.deepEqual([await running(), editor.asks[0].withdrawn], [[], true])
   })
 
   function inBackground(...childSteps) {
     const child = lab.model.script(...childSteps)
-    return lab.model.script([lab.tools.subagent("Think long", child.tag, { background: true })], "Started. ", "It found out.")
+    return lab.model.script(
+      [lab.tools.subagent("Think long", child.tag, { background: true })],
+      "Started. ",
+      "It found out.",
+    )
   }
 
   test("a turn stays open for its background subagent, and gets the later answer", onlyOn2, async () => {
@@ -103,14 +133,21 @@ onEachMajor("subagents", nesting, (lab) => {
     assert.equal((await editor.prompt(session, lab.model.script("next").tag)).text, "next")
   })
 
-  test("a background shell does not hold the turn, and what it wakes is streamed", { skip: lab.major === 1 || !POSIX }, async () => {
-    const editor = await lab.editor()
-    editor.onAsk = () => choose("once")
-    const waiting = lab.tools.shell("until [ -e go ]; do sleep 0.02; done", { background: true })
-    const turn = await editor.prompt(await editor.newSession(), lab.model.script([waiting], "Started", "It has ended").tag)
-    assert.deepEqual([turn.stopReason, turn.text, turn.calls[0].status], ["end_turn", "Started", "completed"])
-    editor.betweenTurns = true
-    write(`${lab.cwd}/go`, "")
-    await editor.sees("It has ended")
-  })
+  test(
+    "a background shell does not hold the turn, and what it wakes is streamed",
+    { skip: lab.major === 1 || !POSIX },
+    async () => {
+      const editor = await lab.editor()
+      editor.onAsk = () => choose("once")
+      const waiting = lab.tools.shell("until [ -e go ]; do sleep 0.02; done", { background: true })
+      const turn = await editor.prompt(
+        await editor.newSession(),
+        lab.model.script([waiting], "Started", "It has ended").tag,
+      )
+      assert.deepEqual([turn.stopReason, turn.text, turn.calls[0].status], ["end_turn", "Started", "completed"])
+      editor.betweenTurns = true
+      write(`${lab.cwd}/go`, "")
+      await editor.sees("It has ended")
+    },
+  )
 })

@@ -24,24 +24,42 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
   test("text and reasoning stream before the model has finished, and usage sums the steps", async () => {
     const { editor, session } = await start()
     const pause = gate()
-    const first = [{ reasoning: "Let me see" }, "Héllo 🌍", pause.wait, " there", lab.tools.shell("echo hi"), { tokens: 200 }]
+    const first = [
+      { reasoning: "Let me see" },
+      "Héllo 🌍",
+      pause.wait,
+      " there",
+      lab.tools.shell("echo hi"),
+      { tokens: 200 },
+    ]
     const answer = editor.prompt(session, lab.model.script(first, [". Done", { tokens: 300 }]).tag)
     await editor.sees("Héllo 🌍")
     pause.open()
     const turn = await answer
     assert.deepEqual([turn.stopReason, turn.thoughts, turn.text], ["end_turn", "Let me see", "Héllo 🌍 there. Done"])
     assert.deepEqual([turn.usage.inputTokens, turn.usage.outputTokens, turn.usage.totalTokens], [500, 20, 520])
-    assert.deepEqual(turn.of("usage_update").map(({ used, size }) => [used, size]), [[210, 100_000], [310, 100_000]])
+    assert.deepEqual(
+      turn.of("usage_update").map(({ used, size }) => [used, size]),
+      [
+        [210, 100_000],
+        [310, 100_000],
+      ],
+    )
     assert.equal(turn.of("usage_update")[1].cost.amount.toFixed(5), "0.00054")
   })
 
   test("many sessions run at once, and each gets only its own text", async () => {
     const editor = await lab.editor()
     const pauses = Array.from({ length: 5 }, gate)
-    const turns = pauses.map(async ({ wait }, n) => editor.prompt(await editor.newSession(), lab.model.script([`a${n}`, wait, `b${n}`]).tag))
+    const turns = pauses.map(async ({ wait }, n) =>
+      editor.prompt(await editor.newSession(), lab.model.script([`a${n}`, wait, `b${n}`]).tag),
+    )
     await Promise.all(pauses.map(({ reached }) => reached))
     for (const { open } of pauses) open()
-    assert.deepEqual((await Promise.all(turns)).map(({ text }) => text), ["a0b0", "a1b1", "a2b2", "a3b3", "a4b4"])
+    assert.deepEqual(
+      (await Promise.all(turns)).map(({ text }) => text),
+      ["a0b0", "a1b1", "a2b2", "a3b3", "a4b4"],
+    )
   })
 
   test("twenty turns at the output limit never pass for finished", async () => {
@@ -51,13 +69,20 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
       const turn = await editor.prompt(session, script.tag)
       assert.equal(turn.text, `cut ${n};`.repeat(script.requests.length))
       if (lab.major === 1) assert.equal(turn.stopReason, "max_tokens")
-      else assert.deepEqual([turn.error.code, turn.error.data], [-32603, { errorName: "output-limit", sessionId: session, promptAccepted: true }])
+      else
+        assert.deepEqual(
+          [turn.error.code, turn.error.data],
+          [-32603, { errorName: "output-limit", sessionId: session, promptAccepted: true }],
+        )
     }
   })
 
   test("a content filter is a refusal", async () => {
     const { editor, session } = await start()
-    assert.equal((await editor.prompt(session, lab.model.script(["No", { finish: "content_filter" }]).tag)).stopReason, "refusal")
+    assert.equal(
+      (await editor.prompt(session, lab.model.script(["No", { finish: "content_filter" }]).tag)).stopReason,
+      "refusal",
+    )
   })
 
   test("a refused login names the provider and the fix, and neither the key nor the raw body", async () => {
@@ -71,7 +96,10 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
 
   test("a provider's error is an error, whatever came before it", async () => {
     const { editor, session } = await start()
-    const turn = await editor.prompt(session, lab.model.script(["So far", lab.tools.shell("echo hi")], { status: 400, message: "No such thing" }).tag)
+    const turn = await editor.prompt(
+      session,
+      lab.model.script(["So far", lab.tools.shell("echo hi")], { status: 400, message: "No such thing" }).tag,
+    )
     assert.deepEqual([turn.text, turn.error.code], ["So far", -32603])
     assert.match(turn.error.message, /No such thing/)
   })
@@ -85,7 +113,10 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
       editor.cancel(session)
       const turn = await answer
       assert.match(turn.notices[0], /Slow down.*Retrying in (19|20) s/)
-      assert.deepEqual([turn.stopReason, turn.text, turn.of("notice").length], ["cancelled", "", capabilities === RICH ? 1 : 0])
+      assert.deepEqual(
+        [turn.stopReason, turn.text, turn.of("notice").length],
+        ["cancelled", "", capabilities === RICH ? 1 : 0],
+      )
       await assertClean(editor, session)
     })
 
@@ -97,7 +128,10 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     const twice = lab.model.script([" "])
     assert.equal((await editor.prompt(session, twice.tag)).error.data.errorName, "session.empty-response")
     assert.equal(twice.requests.length, 2)
-    assert.deepEqual((await editor.load(session)).said.map(({ text }) => text), [once.tag, twice.tag])
+    assert.deepEqual(
+      (await editor.load(session)).said.map(({ text }) => text),
+      [once.tag, twice.tag],
+    )
   })
 
   test("cancel during start-up", async () => {
@@ -139,7 +173,10 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
   test("cancel in a command ends it and keeps its output", { skip: !POSIX }, async () => {
     const { editor, session } = await start({ capabilities: RICH })
     const file = join(lab.cwd, "pid")
-    const answer = editor.prompt(session, lab.model.script([lab.tools.shell("echo so far; sleep 0.05; echo $$ > pid; exec sleep 600")]).tag)
+    const answer = editor.prompt(
+      session,
+      lab.model.script([lab.tools.shell("echo so far; sleep 0.05; echo $$ > pid; exec sleep 600")]).tag,
+    )
     const pid = await eventually(() => existsSync(file) && Number(readFileSync(file, "utf8")), "the command runs")
     editor.cancel(session)
     const { stopReason, calls } = await answer
@@ -179,12 +216,16 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     const turns = [lab.model.script(["stuck", never]), waiting].map(({ tag }) => editor.prompt(session, tag))
     await editor.sees("stuck")
     editor.cancel(session)
-    assert.deepEqual((await Promise.all(turns)).map(({ stopReason }) => stopReason), ["cancelled", "cancelled"])
+    assert.deepEqual(
+      (await Promise.all(turns)).map(({ stopReason }) => stopReason),
+      ["cancelled", "cancelled"],
+    )
     await assertClean(editor, session)
     assert.equal(waiting.requests.length, 0)
   })
 
-  const steer = (editor, sessionId, text) => editor.request("_session/steering", { sessionId, prompt: [{ type: "text", text }] })
+  const steer = (editor, sessionId, text) =>
+    editor.request("_session/steering", { sessionId, prompt: [{ type: "text", text }] })
   const NO_TURN = { outcome: "promptRequired", reason: "noRunningTurn" }
 
   async function steerMidStep(editor, session, pause) {

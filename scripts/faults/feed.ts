@@ -11,35 +11,51 @@ const pause = () => sleep(120)
 /** A turn with all kinds of events, which must come through exactly, in order and in silence. */
 async function exactTurn({ lab, editor, play }: Bench) {
   const asked = editor.asks.length
-  const turn = await play([{ reasoning: "Hm." }, "Oné ", pause, "🌍 two ", lab.tools.shell("echo out")], ["three."]).answer
+  const turn = await play([{ reasoning: "Hm." }, "Oné ", pause, "🌍 two ", lab.tools.shell("echo out")], ["three."])
+    .answer
   assertAnswered(turn, "Oné 🌍 two three.")
   const calls = turn.calls.map(({ status, output }) => [status, output.trim()])
-  assert.deepEqual([turn.thoughts, calls, editor.asks.length - asked, turn.notices], ["Hm.", [["completed", "out"]], 1, []])
+  assert.deepEqual(
+    [turn.thoughts, calls, editor.asks.length - asked, turn.notices],
+    ["Hm.", [["completed", "out"]], 1, []],
+  )
   const place = (text: string) => turn.updates.findIndex((update) => JSON.stringify(update).includes(text))
   assert.ok(place("two ") < place("echo out"), "a tool call overtook the text before it")
 }
 
-const onFeed = (name: string, about: string, run: Scenario["run"], more = {}): Scenario => ({ name, about, server: "relay", run, ...more })
+const onFeed = (name: string, about: string, run: Scenario["run"], more = {}): Scenario => ({
+  name,
+  about,
+  server: "relay",
+  run,
+  ...more,
+})
 
 export const feed: Scenario[] = [
-  onFeed("idle-before-failure", "idle arrives well before the event that says the turn failed", async ({ relay, play, assertFailed, assertRecovered }) => {
-    relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 400)
-    relay.fired++
-    const turn = await play(REFUSAL).answer
-    assertFailed(turn, /^provider/, true)
-    assert.match(turn.error.message, /The provider said no/)
-    await assertRecovered()
-  }),
+  onFeed(
+    "idle-before-failure",
+    "idle arrives well before the event that says the turn failed",
+    async ({ relay, play, assertFailed, assertRecovered }) => {
+      relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 400)
+      relay.fired++
+      const turn = await play(REFUSAL).answer
+      assertFailed(turn, /^provider/, true)
+      assert.match(turn.error.message, /The provider said no/)
+      await assertRecovered()
+    },
+  ),
 
   onFeed(
     "feed-cut-anywhere",
     "the feed is cut at each event of a turn in turn",
     async (bench) => {
       const { relay } = bench
-      const counts = (event: string) => event.includes(bench.session) && !/"sync"|session\.(updated|diff|usage)/.test(event)
+      const counts = (event: string) =>
+        event.includes(bench.session) && !/"sync"|session\.(updated|diff|usage)/.test(event)
       for (let cutAt = 1, seen = Infinity; seen >= cutAt; cutAt++) {
         seen = 0
-        relay.onEvent = (event, connection) => (counts(event) && ++seen === cutAt ? (relay.fired++, connection.cut()) : connection.write(event))
+        relay.onEvent = (event, connection) =>
+          counts(event) && ++seen === cutAt ? (relay.fired++, connection.cut()) : connection.write(event)
         await exactTurn(bench)
       }
       await bench.assertRecovered()
@@ -47,40 +63,54 @@ export const feed: Scenario[] = [
     { seconds: 15 },
   ),
 
-  onFeed("feed-down-over-the-end", "the feed is down from mid-text until after the turn has failed", async ({ lab, editor, relay, play, assertFailed, assertRecovered }) => {
-    const half = gate()
-    const { answer } = play(["One ", half.wait, "two.", lab.tools.read("missing")], REFUSAL)
-    await editor.sees("One ")
-    const restore = relay.dropFeed()
-    half.open()
-    const turn = await answer.finally(restore)
-    assertFailed(turn, /^provider/, true)
-    assert.deepEqual([turn.text, turn.calls[0].status], ["One two.", "failed"])
-    await assertRecovered()
-  }),
+  onFeed(
+    "feed-down-over-the-end",
+    "the feed is down from mid-text until after the turn has failed",
+    async ({ lab, editor, relay, play, assertFailed, assertRecovered }) => {
+      const half = gate()
+      const { answer } = play(["One ", half.wait, "two.", lab.tools.read("missing")], REFUSAL)
+      await editor.sees("One ")
+      const restore = relay.dropFeed()
+      half.open()
+      const turn = await answer.finally(restore)
+      assertFailed(turn, /^provider/, true)
+      assert.deepEqual([turn.text, turn.calls[0].status], ["One two.", "failed"])
+      await assertRecovered()
+    },
+  ),
 
-  onFeed("ask-during-gap", "a subagent is born and asks while the feed is down", async ({ lab, editor, relay, server, play, assertRecovered }) => {
-    const before = gate()
-    const child = lab.model.script([lab.tools.shell("echo from the gap")], "Child.")
-    const { answer } = play([before.wait, lab.tools.subagent("A task", child.tag)], "Parent.")
-    await before.reached
-    const restore = relay.dropFeed()
-    before.open()
-    const asks = () => server.api("GET", (lab.major === 2 ? "/api/permission/request" : "/permission") + server.at(lab.cwd))
-    await eventually(async () => JSON.stringify(await asks()).includes("from the gap"), "the subagent asks")
-    restore()
-    const turn = await answer
-    assertAnswered(turn, "Parent.")
-    assert.deepEqual([editor.asks.length, turn.calls[0].title, turn.calls[0].status], [1, "A task", "completed"])
-    await assertRecovered()
-  }),
+  onFeed(
+    "ask-during-gap",
+    "a subagent is born and asks while the feed is down",
+    async ({ lab, editor, relay, server, play, assertRecovered }) => {
+      const before = gate()
+      const child = lab.model.script([lab.tools.shell("echo from the gap")], "Child.")
+      const { answer } = play([before.wait, lab.tools.subagent("A task", child.tag)], "Parent.")
+      await before.reached
+      const restore = relay.dropFeed()
+      before.open()
+      const asks = () =>
+        server.api("GET", (lab.major === 2 ? "/api/permission/request" : "/permission") + server.at(lab.cwd))
+      await eventually(async () => JSON.stringify(await asks()).includes("from the gap"), "the subagent asks")
+      restore()
+      const turn = await answer
+      assertAnswered(turn, "Parent.")
+      assert.deepEqual([editor.asks.length, turn.calls[0].title, turn.calls[0].status], [1, "A task", "completed"])
+      await assertRecovered()
+    },
+  ),
 
-  onFeed("feed-late", "every event is two seconds late", async (bench) => {
-    bench.relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 2000)
-    bench.fired()
-    await exactTurn(bench)
-    await bench.assertRecovered()
-  }, { seconds: 8 }),
+  onFeed(
+    "feed-late",
+    "every event is two seconds late",
+    async (bench) => {
+      bench.relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 2000)
+      bench.fired()
+      await exactTurn(bench)
+      await bench.assertRecovered()
+    },
+    { seconds: 8 },
+  ),
 
   onFeed("feed-dead-mid-text", "the feed dies in silence mid-text", async ({ relay, play, assertRecovered }) => {
     relay.atEvent(DELTA, (connection, event) => (connection.write(event), connection.deafen()))
@@ -95,72 +125,103 @@ export const feed: Scenario[] = [
     await bench.assertRecovered()
   }),
 
-  onFeed("feed-dead-before-ask", "the feed dies in silence before an ask, so only missed heartbeats tell", async (bench) => {
-    bench.relay.atEvent(DELTA, (connection) => connection.deafen())
-    await exactTurn(bench)
-    await bench.assertRecovered()
-  }, { seconds: 35 }),
+  onFeed(
+    "feed-dead-before-ask",
+    "the feed dies in silence before an ask, so only missed heartbeats tell",
+    async (bench) => {
+      bench.relay.atEvent(DELTA, (connection) => connection.deafen())
+      await exactTurn(bench)
+      await bench.assertRecovered()
+    },
+    { seconds: 35 },
+  ),
 
-  onFeed("events-split-repeated-unknown", "events come twice, split inside characters, among unknown ones", async (bench) => {
-    const { relay, session } = bench
-    const unknown = { id: "evt_new", type: "session.future", data: { sessionID: session }, payload: { id: "evt_new", type: "session.future", properties: { sessionID: session } } }
-    let sending: Promise<unknown> = Promise.resolve()
-    relay.onEvent = (event, connection) => {
-      const bytes = Buffer.from(`${event}${event}data: ${JSON.stringify(unknown)}\r\n\r\n`)
-      const inside = bytes.findIndex((byte) => byte > 127) + 1
-      if (DELTA.test(event) && inside > 0) relay.fired++
-      sending = sending.then(async () => {
-        connection.write(bytes.subarray(0, inside))
-        if (inside > 0) await sleep(2)
-        connection.write(bytes.subarray(inside))
-      })
-    }
-    await exactTurn(bench)
-    await bench.assertRecovered()
-  }),
+  onFeed(
+    "events-split-repeated-unknown",
+    "events come twice, split inside characters, among unknown ones",
+    async (bench) => {
+      const { relay, session } = bench
+      const unknown = {
+        id: "evt_new",
+        type: "session.future",
+        data: { sessionID: session },
+        payload: { id: "evt_new", type: "session.future", properties: { sessionID: session } },
+      }
+      let sending: Promise<unknown> = Promise.resolve()
+      relay.onEvent = (event, connection) => {
+        const bytes = Buffer.from(`${event}${event}data: ${JSON.stringify(unknown)}\r\n\r\n`)
+        const inside = bytes.findIndex((byte) => byte > 127) + 1
+        if (DELTA.test(event) && inside > 0) relay.fired++
+        sending = sending.then(async () => {
+          connection.write(bytes.subarray(0, inside))
+          if (inside > 0) await sleep(2)
+          connection.write(bytes.subarray(inside))
+        })
+      }
+      await exactTurn(bench)
+      await bench.assertRecovered()
+    },
+  ),
 
   onFeed("events-malformed", "a delta, an ask and the terminal event are malformed", async (bench) => {
     const { relay } = bench
     relay.atEvent(/Oné /, (connection, event) => connection.write(event.replace('"Oné "', "17")))
-    for (const pattern of [/permission\.asked/, TERMINAL]) relay.atEvent(pattern, (connection, event) => connection.write(`${event.slice(0, 60)}\n\n`))
+    for (const pattern of [/permission\.asked/, TERMINAL])
+      relay.atEvent(pattern, (connection, event) => connection.write(`${event.slice(0, 60)}\n\n`))
     await exactTurn(bench)
     await bench.assertRecovered()
     assert.equal(relay.fired, 3)
   }),
 
-  onFeed("editor-stalls", "the editor stops reading during a long answer", async ({ editor, play, fired, assertRecovered }) => {
-    const chunks = Array.from({ length: 20_000 }, (_, n) => `chunk ${n} of an answer that is long enough to fill a pipe. `)
-    const done = gate()
-    editor.process.stdout!.pause()
-    fired()
-    const { answer } = play([...chunks, () => void done.wait()])
-    await done.reached
-    await sleep(1000)
-    editor.process.stdout!.resume()
-    assertAnswered(await answer, chunks.join(""))
-    await assertRecovered()
-  }, { server: "any", seconds: 10 }),
-
-  onFeed("ask-answered-badly", "the editor answers asks wrongly, twice, and after the turn", async ({ lab, editor, session, play, fired, ours, assertRecovered }) => {
-    const answers = [choose("sure"), { outcome: 17 }, null, choose("once")]
-    editor.onAsk = (_, { id }) => {
-      const result = answers[editor.asks.length - 1]
+  onFeed(
+    "editor-stalls",
+    "the editor stops reading during a long answer",
+    async ({ editor, play, fired, assertRecovered }) => {
+      const chunks = Array.from(
+        { length: 20_000 },
+        (_, n) => `chunk ${n} of an answer that is long enough to fill a pipe. `,
+      )
+      const done = gate()
+      editor.process.stdout!.pause()
       fired()
-      if (!ours && result !== answers[3]) return result
-      editor.write({ id, result })
-      return choose(result === answers[3] ? "reject" : "once")
-    }
-    const turn = await play(...answers.map((_, n) => [lab.tools.shell(`echo ${n}`)]), "Done.").answer
-    assertAnswered(turn, "Done.")
-    assert.deepEqual(turn.calls.map(({ status }) => status), ["failed", "failed", "failed", "completed"])
-    const late = gate()
-    editor.onAsk = () => late.wait().then(() => choose("once"))
-    const { answer, requests } = play([lab.tools.shell("echo late")], "Must never be said.")
-    await late.reached
-    editor.cancel(session)
-    assertAnswered(await answer, "", "cancelled")
-    late.open()
-    await assertRecovered()
-    assert.equal(requests.length, 1)
-  }, { server: "any" }),
+      const { answer } = play([...chunks, () => void done.wait()])
+      await done.reached
+      await sleep(1000)
+      editor.process.stdout!.resume()
+      assertAnswered(await answer, chunks.join(""))
+      await assertRecovered()
+    },
+    { server: "any", seconds: 10 },
+  ),
+
+  onFeed(
+    "ask-answered-badly",
+    "the editor answers asks wrongly, twice, and after the turn",
+    async ({ lab, editor, session, play, fired, ours, assertRecovered }) => {
+      const answers = [choose("sure"), { outcome: 17 }, null, choose("once")]
+      editor.onAsk = (_, { id }) => {
+        const result = answers[editor.asks.length - 1]
+        fired()
+        if (!ours && result !== answers[3]) return result
+        editor.write({ id, result })
+        return choose(result === answers[3] ? "reject" : "once")
+      }
+      const turn = await play(...answers.map((_, n) => [lab.tools.shell(`echo ${n}`)]), "Done.").answer
+      assertAnswered(turn, "Done.")
+      assert.deepEqual(
+        turn.calls.map(({ status }) => status),
+        ["failed", "failed", "failed", "completed"],
+      )
+      const late = gate()
+      editor.onAsk = () => late.wait().then(() => choose("once"))
+      const { answer, requests } = play([lab.tools.shell("echo late")], "Must never be said.")
+      await late.reached
+      editor.cancel(session)
+      assertAnswered(await answer, "", "cancelled")
+      late.open()
+      await assertRecovered()
+      assert.equal(requests.length, 1)
+    },
+    { server: "any" },
+  ),
 ]

@@ -18,12 +18,18 @@ const program = new Command("npm run faults --")
 const flags = program.opts()
 
 const names: string[] | undefined = flags.only?.split(",").map((name: string) => name.trim())
-for (const name of names ?? []) if (!SCENARIOS.some((known) => known.name === name)) program.error(`error: no scenario is named "${name}"; see --list`)
-const chosen = SCENARIOS.filter(({ name, seconds = 0 }) => (names ? names.includes(name) : flags.long || flags.list || seconds < 300))
+for (const name of names ?? [])
+  if (!SCENARIOS.some((known) => known.name === name))
+    program.error(`error: no scenario is named "${name}"; see --list`)
+const chosen = SCENARIOS.filter(({ name, seconds = 0 }) =>
+  names ? names.includes(name) : flags.long || flags.list || seconds < 300,
+)
 
 if (flags.list) {
   const listed = chosen.map(({ name, about }) => ({ name, about }))
-  console.log(flags.json ? JSON.stringify(listed, null, 2) : table([["scenario", "fault"], ...listed.map(Object.values)]))
+  console.log(
+    flags.json ? JSON.stringify(listed, null, 2) : table([["scenario", "fault"], ...listed.map(Object.values)]),
+  )
   process.exit(0)
 }
 
@@ -37,7 +43,10 @@ for (const major of (flags.opencode ? [Number(flags.opencode)] : [2, 1]) as Majo
   // Most of a scenario is waiting.
   const workers = Array.from({ length: 3 }, async () => {
     for (const [index, scenario] of queue) {
-      const { name, status, detail, seconds } = (results[index] = await runScenario(scenario, lab, { command, protocol: Number(flags.acp) as 1 | 2 }))
+      const { name, status, detail, seconds } = (results[index] = await runScenario(scenario, lab, {
+        command,
+        protocol: Number(flags.acp) as 1 | 2,
+      }))
       console.error(`opencode ${versions[major]}  ${name}: ${status}${detail ? ` (${detail})` : ""}, ${seconds} s`)
     }
   })
@@ -48,5 +57,9 @@ for (const major of (flags.opencode ? [Number(flags.opencode)] : [2, 1]) as Majo
 
 const rows = chosen.map(({ name }, index) => [name, ...runs.map(({ results }) => results[index].status)])
 const report = { agent: flags.agent ?? "acp-opencode", acp: Number(flags.acp), runs }
-console.log(flags.json ? JSON.stringify(report, null, 2) : table([["scenario", ...runs.map(({ opencode }) => `opencode ${opencode}`)], ...rows]))
+console.log(
+  flags.json
+    ? JSON.stringify(report, null, 2)
+    : table([["scenario", ...runs.map(({ opencode }) => `opencode ${opencode}`)], ...rows]),
+)
 process.exit(runs.some(({ results }) => results.some(({ status }) => status === "miss")) ? 1 : 0)

@@ -63,7 +63,12 @@ export async function runScenario(scenario: Scenario, shared: Lab, { command, pr
   const start = Date.now()
   const cleanups: (() => unknown)[] = []
   const giveUp = new AbortController()
-  const result = (status: Result["status"], detail?: string) => ({ name: scenario.name, status, detail, seconds: Math.round((Date.now() - start) / 100) / 10 })
+  const result = (status: Result["status"], detail?: string) => ({
+    name: scenario.name,
+    status,
+    detail,
+    seconds: Math.round((Date.now() - start) / 100) / 10,
+  })
   try {
     const limit = (scenario.seconds ?? 0) + PATIENCE_SECONDS * (command ? 1 : 2)
     const hang = sleep(limit * 1000, undefined, giveUp).then(() => assert.fail(`no answer within ${limit} s`))
@@ -80,7 +85,8 @@ export async function runScenario(scenario: Scenario, shared: Lab, { command, pr
 
 async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: Subject, cleanups: (() => unknown)[]) {
   const attaches = !command || command.some((word) => word.includes("{server}"))
-  if (scenario.majors && !scenario.majors.includes(shared.major)) throw new NotApplicable(`only on opencode ${scenario.majors}`)
+  if (scenario.majors && !scenario.majors.includes(shared.major))
+    throw new NotApplicable(`only on opencode ${scenario.majors}`)
   if (scenario.server === "relay" && !attaches) throw new NotApplicable("the agent cannot be put behind the relay")
   if (scenario.server === "own" && command && attaches) throw new NotApplicable("the agent starts no server")
   if (scenario.server === "own" && !POSIX) throw new NotApplicable("needs signals")
@@ -91,9 +97,19 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
   let server = relayed ? await lab.server() : undefined
   const relay = await Relay.to(server?.url ?? "")
   cleanups.push(() => relay.close())
-  const words = command?.map((word) => word.replace("{server}", relay.url)) ?? [...OURS, ...(relayed ? ["--server", relay.url] : []), ...(scenario.args ?? [])]
+  const words = command?.map((word) => word.replace("{server}", relay.url)) ?? [
+    ...OURS,
+    ...(relayed ? ["--server", relay.url] : []),
+    ...(scenario.args ?? []),
+  ]
   const env = { ...(relayed && { OPENCODE_PASSWORD: PASSWORD }), ...scenario.env?.(relay) }
-  const editor = await lab.editor({ command: words, server: false, protocol, env, capabilities: protocol === 2 ? {} : { _meta: { terminal_output: true } } })
+  const editor = await lab.editor({
+    command: words,
+    server: false,
+    protocol,
+    env,
+    capabilities: protocol === 2 ? {} : { _meta: { terminal_output: true } },
+  })
   const started = new Set<number>()
   const note = () => POSIX && family(editor.process.pid!).forEach(({ pid }) => started.add(pid))
   // Another agent may leave its server behind, frozen or not.
@@ -121,12 +137,20 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
       assert.ok(error, `answered ${stopReason} where it had failed`)
       assert.notEqual(error.code, 0, "the agent exited")
       if (command) return
-      assert.match(error.data.errorName, typeof errorName === "string" ? new RegExp(`^${errorName}$`) : errorName, `${error.data.errorName}: ${error.message}`)
-      if (accepted !== undefined) assert.equal(error.data.promptAccepted, accepted, `promptAccepted was ${error.data.promptAccepted}`)
+      assert.match(
+        error.data.errorName,
+        typeof errorName === "string" ? new RegExp(`^${errorName}$`) : errorName,
+        `${error.data.errorName}: ${error.message}`,
+      )
+      if (accepted !== undefined)
+        assert.equal(error.data.promptAccepted, accepted, `promptAccepted was ${error.data.promptAccepted}`)
     },
     async assertRecovered() {
       const { stopReason, text, error } = await bench.play("All is well.").answer
-      assert.ok(stopReason === "end_turn" && text === "All is well.", `the next prompt gave ${error?.message ?? JSON.stringify(text)}`)
+      assert.ok(
+        stopReason === "end_turn" && text === "All is well.",
+        `the next prompt gave ${error?.message ?? JSON.stringify(text)}`,
+      )
       if (server) assert.deepEqual(await server.leftovers(session, lab.cwd), [])
     },
     ownServer() {
@@ -155,7 +179,10 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
 
 export function assertAnswered({ stopReason, text, error }: Turn, expected: string, reason = "end_turn") {
   assert.ok(!error, `failed with ${error?.message}`)
-  assert.ok(stopReason === reason && text === expected, `answered ${stopReason} with ${JSON.stringify(text.slice(0, 200))}`)
+  assert.ok(
+    stopReason === reason && text === expected,
+    `answered ${stopReason} with ${JSON.stringify(text.slice(0, 200))}`,
+  )
 }
 
 export const PROMPT = /^POST .*\/(prompt|message)$/

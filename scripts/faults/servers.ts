@@ -12,7 +12,10 @@ import { assertAnswered, type Bench, type Scenario } from "./scenario.ts"
 async function inCommand({ lab, play }: Bench) {
   const file = join(lab.cwd, "pid")
   const { answer } = play([lab.tools.shell("echo $$ > pid; exec sleep 120")])
-  return { answer, pid: await eventually(() => existsSync(file) && Number(readFileSync(file, "utf8")), "the command runs") }
+  return {
+    answer,
+    pid: await eventually(() => existsSync(file) && Number(readFileSync(file, "utf8")), "the command runs"),
+  }
 }
 
 export const servers: Scenario[] = [
@@ -24,7 +27,13 @@ export const servers: Scenario[] = [
     async run(bench) {
       const { lab, editor, session, play, ownServer, fired, assertFailed } = bench
       const first = ownServer()
-      await editor.request("session/resume", { sessionId: session, cwd: lab.cwd, mcpServers: [{ ...stdioServer("notes", { IDENTITY: "Notes" }), ...(editor.protocol === 2 && { type: "stdio" }) }] })
+      await editor.request("session/resume", {
+        sessionId: session,
+        cwd: lab.cwd,
+        mcpServers: [
+          { ...stdioServer("notes", { IDENTITY: "Notes" }), ...(editor.protocol === 2 && { type: "stdio" }) },
+        ],
+      })
       await editor.set(session, "model", "lab/two")
       const { answer, pid } = await inCommand(bench)
       await editor.set(session, "mode", "plan")
@@ -103,7 +112,10 @@ export const servers: Scenario[] = [
       const all = family(editor.process.pid!).map((member) => member.pid)
       editor.process.kill("SIGKILL")
       fired()
-      const left = await gone(...all).then(() => [], () => all.filter(isAlive))
+      const left = await gone(...all).then(
+        () => [],
+        () => all.filter(isAlive),
+      )
       for (const each of left) process.kill(each, "SIGKILL")
       assert.ok(all.includes(pid) && left.length === 0, `${left.length} of its processes outlived it`)
       await answer

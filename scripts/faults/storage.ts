@@ -30,7 +30,10 @@ export const storage: Scenario[] = [
       const noise = Array.from({ length: 5000 }, () => ["noise ", () => streaming && sleep(20)]).flat()
       const other = editor.prompt(await editor.newSession(), lab.model.script(noise).tag)
       await editor.sees("noise")
-      const first = await Promise.race([loseWrite(bench).then(() => "the lost outcome"), other.then(() => "the other session")])
+      const first = await Promise.race([
+        loseWrite(bench).then(() => "the lost outcome"),
+        other.then(() => "the other session"),
+      ])
       streaming = false
       assert.equal(first, "the lost outcome")
       await other

@@ -33,7 +33,8 @@ export function diffsOf<Diff>(changes: readonly Change[], dialect: Dialect<Diff>
     if (oldPath) notes.push(`Moved from ${oldPath} to ${path}.`)
     if (operation === "delete") notes.push(`Deleted ${path}.`)
     if (sinceTurnStart) notes.push(`The diff of ${path} includes this turn's earlier changes to it.`)
-    if (!hunks && operation === "modify") notes.push(`Overwrote ${path}. Its earlier text is not known, so there is no diff.`)
+    if (!hunks && operation === "modify")
+      notes.push(`Overwrote ${path}. Its earlier text is not known, so there is no diff.`)
     if (size > room) notes.push(`The diff of ${path} is too large to show.`)
     if (!hunks || size > room) return []
     room -= size
@@ -45,7 +46,8 @@ export function diffsOf<Diff>(changes: readonly Change[], dialect: Dialect<Diff>
 export function resultOf({ result = [], delegates, error }: Call): Content<never>[] {
   let room = MEDIA_CHARS
   const shown = (block: Block): Content<never>[] => {
-    if (block.type === "media" && (room -= block.base64.length) < 0) return [words(`The ${block.mime} file is too large to show.`)]
+    if (block.type === "media" && (room -= block.base64.length) < 0)
+      return [words(`The ${block.mime} file is too large to show.`)]
     if (block.type !== "text") return [{ type: "content", content: contentOf(block) }]
     const text = clipped(block.text, RESULT_CHARS)
     // Only a subagent's answer is meant as Markdown.

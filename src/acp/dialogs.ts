@@ -30,7 +30,15 @@ function permit({ action, resources, always }: Ask & { type: "permission" }, dia
   const what = always?.patterns.includes("*") ? `any ${action}` : `${action} ${always?.patterns.join(", ")}`
   const options: V1.PermissionOption[] = [
     { optionId: "once", name: "Allow once", kind: "allow_once" },
-    ...(always ? [{ optionId: "always", name: `Always allow ${clipped(what, 200)} ${always.scope}`, kind: "allow_always" } as const] : []),
+    ...(always
+      ? [
+          {
+            optionId: "always",
+            name: `Always allow ${clipped(what, 200)} ${always.scope}`,
+            kind: "allow_always",
+          } as const,
+        ]
+      : []),
     { optionId: "reject", name: "Reject", kind: "reject_once" },
   ]
   // These two are not about what the tool call's own title says.
@@ -46,13 +54,22 @@ function propertiesOf({ key, type, title, text, options, custom }: Question): [s
   const labels = { title, description: text }
   const choices = options.map(({ value, label, description }) => ({ const: value, title: label, description }))
   if (choices.length === 0) return [[key, { ...labels, type: type === "multiselect" ? "string" : type }]]
-  const listed = type === "multiselect" ? { type: "array", items: { anyOf: choices } } : { type: "string", oneOf: choices }
+  const listed =
+    type === "multiselect" ? { type: "array", items: { anyOf: choices } } : { type: "string", oneOf: choices }
   const other = { type: "string", title: `${title} (other)`, description: "Your own answer" }
-  return custom ? [[key, { ...labels, ...listed }], [key + OTHER, other]] : [[key, { ...labels, ...listed }]]
+  return custom
+    ? [
+        [key, { ...labels, ...listed }],
+        [key + OTHER, other],
+      ]
+    : [[key, { ...labels, ...listed }]]
 }
 
 /** Undefined for a question that was left open, and null for an answer that does not fit. */
-function answerOf({ key, type, options, custom }: Question, content: Record<string, unknown>): Answer | undefined | null {
+function answerOf(
+  { key, type, options, custom }: Question,
+  content: Record<string, unknown>,
+): Answer | undefined | null {
   const given = [content[key], custom ? content[key + OTHER] : undefined].flat().filter((value) => (value ?? "") !== "")
   const fits = (value: unknown): boolean => {
     if (type === "integer") return Number.isInteger(value)
@@ -68,7 +85,9 @@ function fillIn(questions: readonly Question[], fill: NonNullable<Dialogs["fill"
   const message = questions.length === 1 ? (questions[0]?.text ?? "") : "The agent has some questions."
   const schema = { type: "object", properties: Object.fromEntries(questions.flatMap(propertiesOf)) } as const
   return Effect.map(fill(message, schema), (content = {}) => {
-    const given = questions.map((question) => [question.key, answerOf(question, content)] as const).filter(([, answer]) => answer !== undefined)
+    const given = questions
+      .map((question) => [question.key, answerOf(question, content)] as const)
+      .filter(([, answer]) => answer !== undefined)
     if (given.length === 0 || given.some(([, answer]) => answer === null)) return DECLINED
     return { type: "answers", answers: Object.fromEntries(given) as Answers }
   })
@@ -78,16 +97,25 @@ function fillIn(questions: readonly Question[], fill: NonNullable<Dialogs["fill"
 const pick = Effect.fnUntraced(function* (questions: readonly Question[], dialogs: Dialogs): Effect.fn.Return<Reply> {
   const answers: Record<string, Answer> = {}
   for (const { key, type, text, options } of questions) {
-    const choices = type === "boolean" ? [{ value: "true", label: "Yes" }, { value: "false", label: "No" }] : options
+    const choices =
+      type === "boolean"
+        ? [
+            { value: "true", label: "Yes" },
+            { value: "false", label: "No" },
+          ]
+        : options
     if (choices.length === 0) {
       dialogs.tell(`The agent asked “${text}”, and this editor has no form for a typed answer.`)
-      if (questions.every((question) => question.options.length === 0 && question.type !== "boolean")) return reject(NO_FORMS)
+      if (questions.every((question) => question.options.length === 0 && question.type !== "boolean"))
+        return reject(NO_FORMS)
       if (type === "string") answers[key] = NO_FORMS
       continue
     }
     const picked: string[] = []
     do {
-      const left = choices.map((choice, index) => ({ ...choice, optionId: `choice-${index}` })).filter(({ value }) => !picked.includes(value))
+      const left = choices
+        .map((choice, index) => ({ ...choice, optionId: `choice-${index}` }))
+        .filter(({ value }) => !picked.includes(value))
       const chosen = yield* dialogs.choose(text, [
         ...left.map(({ optionId, label }) => ({ optionId, name: label, kind: "allow_once" }) as const),
         { optionId: "reject", name: picked.length > 0 ? "No more" : "Skip", kind: "reject_once" },

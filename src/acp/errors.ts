@@ -13,10 +13,13 @@ const CODES: Readonly<Record<string, number>> = {
 
 export function errorOf(cause: Cause.Cause<Failure>, sessionId: string | undefined, isPrompt: boolean): RequestError {
   const thrown = Cause.squash(cause)
-  const { errorName, message, accepted = false } =
-    thrown instanceof Failure
-      ? thrown
-      : { errorName: "internal", message: `acp-opencode failed: ${String(thrown)}`, accepted: "unknown" }
+  const {
+    errorName,
+    message,
+    accepted = false,
+  } = thrown instanceof Failure
+    ? thrown
+    : { errorName: "internal", message: `acp-opencode failed: ${String(thrown)}`, accepted: "unknown" }
   const data = { errorName, sessionId, promptAccepted: isPrompt && accepted }
   return new RequestError(CODES[errorName] ?? -32603, redact(message), data)
 }

@@ -20,7 +20,11 @@ import { View } from "./view.ts"
 
 export const AGENT_INFO = { name: manifest.name, title: "opencode", version: manifest.version }
 export const AGENT_META = { steering: { supported: true }, outputSchema: { supported: true } }
-export const LOGIN = { id: "opencode-login", name: "Log in to a provider", description: "Run `opencode auth login` in a terminal" }
+export const LOGIN = {
+  id: "opencode-login",
+  name: "Log in to a provider",
+  description: "Run `opencode auth login` in a terminal",
+}
 
 export interface Call<Params> {
   readonly params: Params
@@ -42,7 +46,10 @@ export const steeringParams = (params: unknown): PromptParams => {
     z.object({ type: z.literal("text"), text }),
     z.object({ type: z.literal("resource_link"), uri, name: text }),
     z.object({ type: z.enum(["image", "audio"]), mimeType, data }),
-    z.object({ type: z.literal("resource"), resource: z.union([z.object({ uri, text }), z.object({ uri, blob: data, mimeType: mimeType.nullish() })]) }),
+    z.object({
+      type: z.literal("resource"),
+      resource: z.union([z.object({ uri, text }), z.object({ uri, blob: data, mimeType: mimeType.nullish() })]),
+    }),
   ])
   return z.object({ sessionId: text, prompt: z.array(block) }).parse(params)
 }
@@ -59,7 +66,8 @@ export function usageOf(tokens: Tokens): V1.Usage {
   }
 }
 
-export const metaOf = (answer: Answer): Record<string, unknown> | undefined => ("output" in answer ? { output: answer.output } : undefined)
+export const metaOf = (answer: Answer): Record<string, unknown> | undefined =>
+  "output" in answer ? { output: answer.output } : undefined
 
 export class Methods {
   readonly sessions: Sessions
@@ -95,27 +103,34 @@ export class Methods {
   }
 
   create(params: SetupParams): Held<Opened> {
-    return Effect.flatMap(checked(() => [setupOf(params), aliasOf(params._meta)] as const), ([setup, alias]) =>
-      this.opening((editorFor) => this.sessions.create(setup, editorFor, alias)),
+    return Effect.flatMap(
+      checked(() => [setupOf(params), aliasOf(params._meta)] as const),
+      ([setup, alias]) => this.opening((editorFor) => this.sessions.create(setup, editorFor, alias)),
     )
   }
 
   resume(params: About<SetupParams>, replay: boolean): Held<Opened> {
-    return Effect.flatMap(checked(() => setupOf(params)), (setup) =>
-      this.opening((editorFor) => this.sessions.resume(params.sessionId, setup, editorFor, replay)),
+    return Effect.flatMap(
+      checked(() => setupOf(params)),
+      (setup) => this.opening((editorFor) => this.sessions.resume(params.sessionId, setup, editorFor, replay)),
     )
   }
 
   fork(params: About<SetupParams>): Held<Opened> {
-    return Effect.flatMap(checked(() => setupOf(params)), (setup) =>
-      this.opening((editorFor) => this.sessions.fork(params.sessionId, setup, editorFor)),
+    return Effect.flatMap(
+      checked(() => setupOf(params)),
+      (setup) => this.opening((editorFor) => this.sessions.fork(params.sessionId, setup, editorFor)),
     )
   }
 
-  prompt({ sessionId, prompt, _meta }: PromptParams, more: Pick<Prompt, "key" | "onAccepted" | "signal">): Held<Answer> {
+  prompt(
+    { sessionId, prompt, _meta }: PromptParams,
+    more: Pick<Prompt, "key" | "onAccepted" | "signal">,
+  ): Held<Answer> {
     return Effect.flatMap(this.sessions.get(sessionId), (session) =>
-      Effect.flatMap(checked(() => blocksOf(prompt)), (blocks) =>
-        session.prompt({ ...more, blocks, outputSchema: _meta?.outputSchema ?? undefined }),
+      Effect.flatMap(
+        checked(() => blocksOf(prompt)),
+        (blocks) => session.prompt({ ...more, blocks, outputSchema: _meta?.outputSchema ?? undefined }),
       ),
     )
   }
@@ -138,7 +153,12 @@ export class Methods {
     Effect.gen({ self: this }, function* () {
       const folder = cwd ? yield* checked(() => folderOf(cwd)) : undefined
       const { sessions, next } = yield* this.sessions.list(folder, cursor ?? undefined)
-      const infos = sessions.map((info) => ({ sessionId: info.id, cwd: info.cwd, title: info.title, updatedAt: new Date(info.updated).toISOString() }))
+      const infos = sessions.map((info) => ({
+        sessionId: info.id,
+        cwd: info.cwd,
+        title: info.title,
+        updatedAt: new Date(info.updated).toISOString(),
+      }))
       return { sessions: infos, nextCursor: next }
     }),
   )
@@ -154,7 +174,9 @@ export class Methods {
   /** The login itself happens in a terminal; this checks that it has worked. */
   readonly authenticate = this.serve(({ methodId }: { methodId: string }) => {
     if (methodId !== LOGIN.id) return invalid(`There is no auth method "${methodId}". Use "${LOGIN.id}".`)
-    return Effect.flatMap(this.sessions.providers(true), (providers) => (providers.length > 0 ? Effect.succeed({}) : NO_PROVIDER))
+    return Effect.flatMap(this.sessions.providers(true), (providers) =>
+      providers.length > 0 ? Effect.succeed({}) : NO_PROVIDER,
+    )
   })
 
   readonly authStatus = this.serve(() =>

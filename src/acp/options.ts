@@ -13,9 +13,16 @@ export interface Option extends SessionConfigSelect {
 const capital = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1)
 
 /** A session can hold a value that the catalog lacks, such as a hidden agent, and a list must hold its own value. */
-function select(id: string, category: string | undefined, current: string | undefined, options: Option["options"]): Option[] {
+function select(
+  id: string,
+  category: string | undefined,
+  current: string | undefined,
+  options: Option["options"],
+): Option[] {
   if (current === undefined) return []
-  const listed = options.some(({ value }) => value === current) ? options : [...options, { value: current, name: current }]
+  const listed = options.some(({ value }) => value === current)
+    ? options
+    : [...options, { value: current, name: current }]
   return [{ id, type: "select", name: capital(id), category, currentValue: current, options: listed }]
 }
 
@@ -24,9 +31,19 @@ export function optionsOf({ models, agents, selection, approval }: Choices): Opt
   const variants = models.find(({ id }) => id === selection.model)?.variants ?? []
   const efforts = [...new Set([DEFAULT_EFFORT, ...variants])].map((value) => ({ value, name: capital(value) }))
   return [
-    ...select("model", "model", selection.model, models.map(({ id, name }) => ({ value: id, name }))),
+    ...select(
+      "model",
+      "model",
+      selection.model,
+      models.map(({ id, name }) => ({ value: id, name })),
+    ),
     ...(variants.length > 0 ? select("effort", "thought_level", selection.variant ?? DEFAULT_EFFORT, efforts) : []),
-    ...select("mode", "mode", selection.agent, agents.map(({ agent, name, description }) => ({ value: agent, name: capital(name), description }))),
+    ...select(
+      "mode",
+      "mode",
+      selection.agent,
+      agents.map(({ agent, name, description }) => ({ value: agent, name: capital(name), description })),
+    ),
     ...select("approval", undefined, approval, [
       { value: "ask", name: "Ask", description: "Ask wherever opencode's permission rules say so" },
       { value: "auto", name: "Auto", description: "Allow whatever the rules do not deny" },

@@ -59,7 +59,12 @@ function blockOf(block: ContentBlock): Block {
     case "resource": {
       const { resource } = block
       if ("text" in resource) return { type: "excerpt", uri: resource.uri, text: resource.text }
-      return { type: "media", mime: resource.mimeType ?? "application/octet-stream", base64: resource.blob, uri: resource.uri }
+      return {
+        type: "media",
+        mime: resource.mimeType ?? "application/octet-stream",
+        base64: resource.blob,
+        uri: resource.uri,
+      }
     }
     default:
       throw invalid(`A prompt cannot hold content of type "${(block as Typed).type}".`)
@@ -75,12 +80,22 @@ export function contentOf(block: Block): ContentBlock {
     case "excerpt":
       return { type: "resource", resource: { uri: block.uri, text: block.text } }
     case "media":
-      if (block.mime.startsWith("image/")) return { type: "image", mimeType: block.mime, data: block.base64, uri: block.uri }
-      return { type: "resource", resource: { uri: block.uri ?? "attachment:", mimeType: block.mime, blob: block.base64 } }
+      if (block.mime.startsWith("image/"))
+        return { type: "image", mimeType: block.mime, data: block.base64, uri: block.uri }
+      return {
+        type: "resource",
+        resource: { uri: block.uri ?? "attachment:", mimeType: block.mime, blob: block.base64 },
+      }
   }
 }
 
-export function setupOf({ cwd, additionalDirectories = [], mcpServers = [], configOptions = [], ...rest }: SetupParams): Setup {
+export function setupOf({
+  cwd,
+  additionalDirectories = [],
+  mcpServers = [],
+  configOptions = [],
+  ...rest
+}: SetupParams): Setup {
   const servers = mcpServers.map(serverOf)
   const twice = servers.find(({ name }, index) => servers.findIndex((other) => other.name === name) < index)
   if (twice) throw invalid(`Two MCP servers are named "${twice.name}".`)
@@ -94,18 +109,31 @@ export function setupOf({ cwd, additionalDirectories = [], mcpServers = [], conf
 }
 
 function serverOf(server: WireServer): McpServer {
-  const { name, command, url, args = [], env = [], headers = [] } = server as WireServer & { args?: string[]; env?: Pairs; headers?: Pairs }
-  const named = (pairs: Pairs): Record<string, string> => Object.fromEntries(pairs.map((pair) => [pair.name, pair.value]))
+  const {
+    name,
+    command,
+    url,
+    args = [],
+    env = [],
+    headers = [],
+  } = server as WireServer & { args?: string[]; env?: Pairs; headers?: Pairs }
+  const named = (pairs: Pairs): Record<string, string> =>
+    Object.fromEntries(pairs.map((pair) => [pair.name, pair.value]))
   keepSecretsOf(named(env))
   for (const { value } of headers) keepSecret(value)
-  if (typeof command === "string") return { type: "local", name: String(name), command: [command, ...args], environment: named(env) }
+  if (typeof command === "string")
+    return { type: "local", name: String(name), command: [command, ...args], environment: named(env) }
   if (typeof url === "string") return { type: "remote", name: String(name), url, headers: named(headers) }
-  throw invalid(`The MCP server "${String(name)}" has the transport "${server.type}", and only stdio, http and sse work.`)
+  throw invalid(
+    `The MCP server "${String(name)}" has the transport "${server.type}", and only stdio, http and sse work.`,
+  )
 }
 
 function systemPromptOf({ systemPrompt, _meta }: Pick<SetupParams, "systemPrompt" | "_meta">): string | undefined {
   if (systemPrompt && systemPrompt.mode !== "append") throw invalid('systemPrompt.mode must be "append".')
-  const texts = systemPrompt?.content.map((block) => (block as { text?: unknown }).text) ?? [_meta?.systemPrompt ?? []].flat()
+  // acpx sends `{ append }`. Its plain string asks for a replacement, which opencode cannot do, and is added too.
+  const appended = (_meta?.systemPrompt as { append?: unknown } | undefined)?.append ?? _meta?.systemPrompt
+  const texts = systemPrompt?.content.map((block) => (block as { text?: unknown }).text) ?? [appended ?? []].flat()
   if (texts.some((text) => typeof text !== "string")) throw invalid("A system prompt can hold only text.")
   const text = texts.join("\n\n")
   if (Buffer.byteLength(JSON.stringify(text)) > MAX_SYSTEM_PROMPT_KIB * 1024)

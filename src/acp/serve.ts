@@ -21,7 +21,12 @@ export const serve = Effect.fnUntraced(function* (
   agentProtocolRouter().withV1(agentV1(methods)).withV2(agentV2(methods)).connect(transport.stream)
 
   const flushed = Effect.promise(() => transport.outbox.end())
-  const done = Effect.all([transport.inputEnded, transport.allAnswered, Effect.suspend(() => sessions.settled()), flushed])
+  const done = Effect.all([
+    transport.inputEnded,
+    transport.allAnswered,
+    Effect.suspend(() => sessions.settled()),
+    flushed,
+  ])
   yield* Effect.raceAllFirst([done, stopped, transport.outputClosed])
   yield* sessions.closeAll()
   yield* atMost(LAST_WORDS_MS, flushed)

@@ -39,7 +39,10 @@ export class Transport {
       this.endLine()
       Deferred.doneUnsafe(this.inputEnd, Effect.void)
     }
-    input.on("data", (chunk: Buffer) => this.read(chunk)).on("end", end).on("error", end)
+    input
+      .on("data", (chunk: Buffer) => this.read(chunk))
+      .on("end", end)
+      .on("error", end)
   }
 
   readonly inputEnded: Effect.Effect<void> = Deferred.await(this.inputEnd)
@@ -86,7 +89,9 @@ export class Transport {
     const [line, length] = [Buffer.concat(this.pieces), this.length]
     ;[this.pieces, this.length] = [[], 0]
     if (length > MAX_LINE) {
-      const id = LEADING_ID.exec(line.toString("latin1", 0, ID_WINDOW)) ?? TRAILING_ID.exec(line.toString("latin1", line.length - ID_WINDOW))
+      const id =
+        LEADING_ID.exec(line.toString("latin1", 0, ID_WINDOW)) ??
+        TRAILING_ID.exec(line.toString("latin1", line.length - ID_WINDOW))
       const text = `The message has ${length} bytes, and the limit is ${MAX_LINE_MIB} MiB. Send a large file as a resource_link.`
       const known = id?.[1]?.startsWith('"') ? id[1].slice(1, -1) : id && Number(id[1])
       return this.refuse(known, -32600, text, { errorName: "request.too-large", promptAccepted: false })
@@ -99,7 +104,11 @@ export class Transport {
       message = JSON.parse(text) as AnyMessage
     } catch (cause) {
       // The parser's own message quotes the line, which may hold a secret.
-      return this.refuse(null, -32700, `Parse error: the line is not ${cause instanceof SyntaxError ? "JSON" : "UTF-8"}.`)
+      return this.refuse(
+        null,
+        -32700,
+        `Parse error: the line is not ${cause instanceof SyntaxError ? "JSON" : "UTF-8"}.`,
+      )
     }
     this.trace?.("from editor", { frame: text })
     const { jsonrpc, id, method } = Object(message) as Record<string, unknown>

@@ -32,21 +32,36 @@ function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabil
       if (first) return [{ sessionUpdate: "tool_call", title: "", ...fields, status, _meta: opened }]
       return [{ sessionUpdate: "tool_call_update", ...fields, status, _meta: exited }]
     },
-    output: (toolCallId, data) => ({ sessionUpdate: "tool_call_update", toolCallId, _meta: { [outputKey ?? ""]: { terminal_id: toolCallId, data } } }),
+    output: (toolCallId, data) => ({
+      sessionUpdate: "tool_call_update",
+      toolCallId,
+      _meta: { [outputKey ?? ""]: { terminal_id: toolCallId, data } },
+    }),
     // A diff is two whole texts here, so each hunk is one, and a small change to a large file stays small.
     diff: ({ path, operation, hunks = [] }) =>
-      hunks.map((hunk) => ({ type: "diff", path, oldText: operation === "add" ? null : sideOf(hunk, "old"), newText: sideOf(hunk, "new") })),
+      hunks.map((hunk) => ({
+        type: "diff",
+        path,
+        oldText: operation === "add" ? null : sideOf(hunk, "old"),
+        newText: sideOf(hunk, "new"),
+      })),
     plan: (todos) => ({
       sessionUpdate: "plan",
       entries: todos.flatMap(({ status, ...todo }) => (status === "cancelled" ? [] : [{ ...todo, status }])),
     }),
     choices: (choices) => [
       { sessionUpdate: "config_option_update", configOptions: optionsOf(choices) },
-      ...(choices.selection.agent ? [{ sessionUpdate: "current_mode_update", currentModeId: choices.selection.agent } as const] : []),
+      ...(choices.selection.agent
+        ? [{ sessionUpdate: "current_mode_update", currentModeId: choices.selection.agent } as const]
+        : []),
     ],
     commands: (commands) => ({
       sessionUpdate: "available_commands_update",
-      availableCommands: commands.map(({ name, description, hint }) => ({ name, description, input: hint ? { hint } : undefined })),
+      availableCommands: commands.map(({ name, description, hint }) => ({
+        name,
+        description,
+        input: hint ? { hint } : undefined,
+      })),
     }),
     permission: (_, toolCall) => ({ toolCall }),
     asking: () => [],
@@ -65,8 +80,14 @@ function settingsOf(choices: Choices): Omit<V1.NewSessionResponse, "sessionId"> 
   const [model, mode] = ["model", "mode"].map((wanted) => configOptions.find(({ id }) => id === wanted))
   return {
     configOptions,
-    modes: mode && { currentModeId: mode.currentValue, availableModes: mode.options.map(({ value, ...rest }) => ({ id: value, ...rest })) },
-    models: model && { currentModelId: model.currentValue, availableModels: model.options.map(({ value, name }) => ({ modelId: value, name })) },
+    modes: mode && {
+      currentModeId: mode.currentValue,
+      availableModes: mode.options.map(({ value, ...rest }) => ({ id: value, ...rest })),
+    },
+    models: model && {
+      currentModelId: model.currentValue,
+      availableModels: model.options.map(({ value, name }) => ({ modelId: value, name })),
+    },
   }
 }
 
@@ -91,7 +112,16 @@ export const agentV1 = (methods: Methods): V1.AgentApp =>
           loadSession: true,
           promptCapabilities: { image: true, embeddedContext: true },
           mcpCapabilities: { http: true, sse: false },
-          sessionCapabilities: { list: {}, resume: {}, fork: {}, close: {}, delete: {}, title: {}, additionalDirectories: {}, systemPrompt: {} },
+          sessionCapabilities: {
+            list: {},
+            resume: {},
+            fork: {},
+            close: {},
+            delete: {},
+            title: {},
+            additionalDirectories: {},
+            systemPrompt: {},
+          },
           auth: { status: {} },
         },
         _meta: AGENT_META,
@@ -100,23 +130,44 @@ export const agentV1 = (methods: Methods): V1.AgentApp =>
     .onRequest(
       "session/prompt",
       methods.serve((params, { signal }) =>
-        Effect.map(methods.prompt(params, { signal }), (answer) => ({ stopReason: answer.stopReason, usage: usageOf(answer.usage), _meta: metaOf(answer) })),
+        Effect.map(methods.prompt(params, { signal }), (answer) => ({
+          stopReason: answer.stopReason,
+          usage: usageOf(answer.usage),
+          _meta: metaOf(answer),
+        })),
       ),
     )
     .onNotification("session/cancel", methods.cancel)
-    .onRequest("session/new", methods.serve((params) => respond(methods.create(params))))
-    .onRequest("session/load", methods.serve((params) => respond(methods.resume(params, true))))
-    .onRequest("session/resume", methods.serve((params) => respond(methods.resume(params, false))))
-    .onRequest("session/fork", methods.serve((params) => respond(methods.fork(params))))
+    .onRequest(
+      "session/new",
+      methods.serve((params) => respond(methods.create(params))),
+    )
+    .onRequest(
+      "session/load",
+      methods.serve((params) => respond(methods.resume(params, true))),
+    )
+    .onRequest(
+      "session/resume",
+      methods.serve((params) => respond(methods.resume(params, false))),
+    )
+    .onRequest(
+      "session/fork",
+      methods.serve((params) => respond(methods.fork(params))),
+    )
     .onRequest("session/list", methods.list)
     .onRequest("session/close", methods.close)
     .onRequest("session/delete", methods.remove)
     .onRequest("session/set_title", methods.rename)
     .onRequest(
       "session/set_config_option",
-      methods.serve(({ sessionId, configId, value }) => Effect.map(methods.choose(sessionId, configId, value), (choices) => ({ configOptions: optionsOf(choices) }))),
+      methods.serve(({ sessionId, configId, value }) =>
+        Effect.map(methods.choose(sessionId, configId, value), (choices) => ({ configOptions: optionsOf(choices) })),
+      ),
     )
-    .onRequest("session/set_mode", methods.serve(({ sessionId, modeId }) => Effect.as(methods.choose(sessionId, "mode", modeId, true), {})))
+    .onRequest(
+      "session/set_mode",
+      methods.serve(({ sessionId, modeId }) => Effect.as(methods.choose(sessionId, "mode", modeId, true), {})),
+    )
     .onRequest(
       "session/set_model",
       (params) => z.object({ sessionId: z.string(), modelId: z.string() }).parse(params),

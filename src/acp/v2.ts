@@ -19,14 +19,29 @@ import { notification } from "./view.ts"
 
 type Diff = V2.Diff & { type: "diff" }
 
-const configOptionsOf = (choices: Choices): V2.SessionConfigOption[] => optionsOf(choices).map(({ id, ...option }) => ({ ...option, configId: id }))
+const configOptionsOf = (choices: Choices): V2.SessionConfigOption[] =>
+  optionsOf(choices).map(({ id, ...option }) => ({ ...option, configId: id }))
 
 const commandsOf = (commands: readonly Command[]): V2.AvailableCommand[] =>
-  commands.map(({ name, description, hint }) => ({ type: "command", name, description, input: hint ? { type: "text", hint } : undefined }))
+  commands.map(({ name, description, hint }) => ({
+    type: "command",
+    name,
+    description,
+    input: hint ? { type: "text", hint } : undefined,
+  }))
 
 function diffOf({ path, oldPath = path, operation, hunks = [] }: Change): Diff {
-  const [oldFileName, newFileName] = [operation === "add" ? "/dev/null" : oldPath, operation === "delete" ? "/dev/null" : path]
-  const unified = formatPatch({ oldFileName, newFileName, oldHeader: undefined, newHeader: undefined, hunks: hunks.map((hunk) => ({ ...hunk })) })
+  const [oldFileName, newFileName] = [
+    operation === "add" ? "/dev/null" : oldPath,
+    operation === "delete" ? "/dev/null" : path,
+  ]
+  const unified = formatPatch({
+    oldFileName,
+    newFileName,
+    oldHeader: undefined,
+    newHeader: undefined,
+    hunks: hunks.map((hunk) => ({ ...hunk })),
+  })
   const text = `diff --git ${oldPath} ${path}\n${unified.slice(unified.indexOf("--- "))}`
   const change = { operation, path, oldPath: operation === "move" ? oldPath : undefined } as V2.DiffChange
   return { type: "diff", changes: [change], patch: { format: "git_patch", text } }
@@ -40,12 +55,22 @@ function dialectFor({ elicitation }: V2.ClientCapabilities, running: ReadonlySet
     can: { terminals: true, notices: true, compaction: true, subagents: true, forms: Boolean(elicitation?.form) },
     said: (messageId, content) => [{ sessionUpdate: "user_message", messageId, content }],
     call(fields, state, first, terminal) {
-      const update = { sessionUpdate: "tool_call_update", ...fields, status: state === "running" ? "in_progress" : state } as const
+      const update = {
+        sessionUpdate: "tool_call_update",
+        ...fields,
+        status: state === "running" ? "in_progress" : state,
+      } as const
       if (!terminal) return [update]
-      const about = first ? { command: terminal.line, cwd: terminal.cwd } : { exitStatus: { exitCode: terminal.exit ?? null } }
+      const about = first
+        ? { command: terminal.line, cwd: terminal.cwd }
+        : { exitStatus: { exitCode: terminal.exit ?? null } }
       return [{ sessionUpdate: "terminal_update", terminalId: fields.toolCallId, ...about }, update]
     },
-    output: (terminalId, text) => ({ sessionUpdate: "terminal_output_chunk", terminalId, data: Buffer.from(text).toString("base64") }),
+    output: (terminalId, text) => ({
+      sessionUpdate: "terminal_output_chunk",
+      terminalId,
+      data: Buffer.from(text).toString("base64"),
+    }),
     diff: (change) => [diffOf(change)],
     plan: (todos) => ({ sessionUpdate: "plan_update", plan: { type: "items", planId: "todos", entries: [...todos] } }),
     choices: (choices) => [{ sessionUpdate: "config_option_update", configOptions: configOptionsOf(choices) }],
@@ -56,7 +81,8 @@ function dialectFor({ elicitation }: V2.ClientCapabilities, running: ReadonlySet
 }
 
 function idleOf(exit: Exit.Exit<Answer, Failure>, sessionId: string): V2.SessionUpdate {
-  if (Exit.isFailure(exit)) return stateOf("idle", { stopReason: "error", error: errorOf(exit.cause, sessionId, true).toErrorResponse() })
+  if (Exit.isFailure(exit))
+    return stateOf("idle", { stopReason: "error", error: errorOf(exit.cause, sessionId, true).toErrorResponse() })
   const { stopReason, usage } = exit.value
   return stateOf("idle", { stopReason, usage: usageOf(usage), _meta: metaOf(exit.value) } as V2.IdleStateUpdate)
 }
@@ -74,7 +100,8 @@ export function agentV2(methods: Methods): V2.AgentApp {
   const running = new Set<string>()
   /** A retry gets the first attempt's answer without waiting for its turn to end. */
   const attempts = new Map<string, Promise<V2.PromptResponse>>()
-  const emit = (sessionId: string, update: V2.SessionUpdate): void => transport.outbox.send(notification(sessionId, update), sessionId)
+  const emit = (sessionId: string, update: V2.SessionUpdate): void =>
+    transport.outbox.send(notification(sessionId, update), sessionId)
 
   const start = ({ params, requestId, signal }: Call<V2.PromptRequest>): Promise<V2.PromptResponse> =>
     new Promise((resolve, reject) => {
@@ -89,7 +116,9 @@ export function agentV2(methods: Methods): V2.AgentApp {
         emit(sessionId, stateOf("running"))
       }
       const turn = Effect.gen(function* () {
-        const exit = yield* Effect.exit(methods.prompt(params, { key: idempotencyKey ?? undefined, onAccepted, signal }))
+        const exit = yield* Effect.exit(
+          methods.prompt(params, { key: idempotencyKey ?? undefined, onAccepted, signal }),
+        )
         const cancelled = failure("request.cancelled", "The prompt was cancelled before opencode took it.", false)
         if (!started) reject(errorOf(Exit.isFailure(exit) ? exit.cause : Cause.fail(cancelled), sessionId, true))
         yield* transport.answered(requestId)
@@ -129,23 +158,40 @@ export function agentV2(methods: Methods): V2.AgentApp {
       return {
         protocolVersion: 2,
         info: AGENT_INFO,
-        authMethods: [capabilities.auth?.terminal ? { type: "terminal", methodId, ...labels, args: ["--login"] } : { type: "agent", methodId, ...labels }],
-        capabilities: { session: { ...session, fork: {}, delete: {}, title: {}, additionalDirectories: {}, systemPrompt: {} }, auth: { status: {} } },
+        authMethods: [
+          capabilities.auth?.terminal
+            ? { type: "terminal", methodId, ...labels, args: ["--login"] }
+            : { type: "agent", methodId, ...labels },
+        ],
+        capabilities: {
+          session: { ...session, fork: {}, delete: {}, title: {}, additionalDirectories: {}, systemPrompt: {} },
+          auth: { status: {} },
+        },
         _meta: AGENT_META,
       }
     })
     .onRequest("session/prompt", prompt)
     .onNotification("session/cancel", methods.cancel)
-    .onRequest("session/new", methods.serve((params) => respond(methods.create(params))))
+    .onRequest(
+      "session/new",
+      methods.serve((params) => respond(methods.create(params))),
+    )
     .onRequest("session/resume", methods.serve(resume))
-    .onRequest("session/fork", methods.serve((params) => respond(methods.fork(params))))
+    .onRequest(
+      "session/fork",
+      methods.serve((params) => respond(methods.fork(params))),
+    )
     .onRequest("session/list", methods.list)
     .onRequest("session/close", methods.close)
     .onRequest("session/delete", methods.remove)
     .onRequest("session/set_title", methods.rename)
     .onRequest(
       "session/set_config_option",
-      methods.serve(({ sessionId, configId, value }) => Effect.map(methods.choose(sessionId, configId, value), (choices) => ({ configOptions: configOptionsOf(choices) }))),
+      methods.serve(({ sessionId, configId, value }) =>
+        Effect.map(methods.choose(sessionId, configId, value), (choices) => ({
+          configOptions: configOptionsOf(choices),
+        })),
+      ),
     )
     .onRequest("_session/steering", steeringParams, methods.steer)
     .onRequest("auth/login", methods.authenticate)

@@ -26,7 +26,10 @@ interface Shown {
 
 /** Content is replaced whole by each update, so only its end is kept. */
 const TAIL_CHARS = 16 * 1024
-const NOBODY: Reply = { type: "reject", message: "Nobody is there to answer. Go on without this, or say what you need." }
+const NOBODY: Reply = {
+  type: "reject",
+  message: "Nobody is there to answer. Go on without this, or say what you need.",
+}
 const STOP_REASONS = { completed: "end_turn", failed: "error", cancelled: "cancelled" } as const
 
 export const notification = (sessionId: string, update: Wire): object => ({
@@ -96,12 +99,25 @@ export class View<Diff> implements Editor {
       const own = about === undefined || ask.type === "permission" ? call.title : undefined
       const title = this.titled([about, own].filter(Boolean).join(" — "), child)
       const toolCall = { ...fieldsOf(call), title, rawInput: rawInputOf(call), content: this.evidence(call) }
-      const asked = request<V1.RequestPermissionResponse>("session/request_permission", { ...dialect.permission(title, toolCall), options })
-      return Effect.map(asked, (answer) => (answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined))
+      const asked = request<V1.RequestPermissionResponse>("session/request_permission", {
+        ...dialect.permission(title, toolCall),
+        options,
+      })
+      return Effect.map(asked, (answer) =>
+        answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined,
+      )
     }
-    const fill = (message: string, requestedSchema: V1.ElicitationSchema): Effect.Effect<Record<string, unknown> | undefined> =>
+    const fill = (
+      message: string,
+      requestedSchema: V1.ElicitationSchema,
+    ): Effect.Effect<Record<string, unknown> | undefined> =>
       Effect.map(
-        request<{ action: string; content: object }>("elicitation/create", { mode: "form", toolCallId: call.id, message, requestedSchema }),
+        request<{ action: string; content: object }>("elicitation/create", {
+          mode: "form",
+          toolCallId: call.id,
+          message,
+          requestedSchema,
+        }),
         (answer) => (answer?.action === "accept" ? { ...answer.content } : undefined),
       )
     const tell = (text: string): void => this.send({ type: "notice", severity: "info", text })
@@ -110,7 +126,10 @@ export class View<Diff> implements Editor {
       const own = !this.calls.has(call.id)
       if (own) this.call(call, child)
       this.emit(dialect.asking(this.sessionId, true))
-      const reply = Effect.raceFirst(Effect.as(this.transport.inputEnded, NOBODY), put(ask, { choose, tell, fill: dialect.can.forms ? fill : undefined }))
+      const reply = Effect.raceFirst(
+        Effect.as(this.transport.inputEnded, NOBODY),
+        put(ask, { choose, tell, fill: dialect.can.forms ? fill : undefined }),
+      )
       return Effect.onExit(reply, (exit) =>
         Effect.sync(() => {
           this.emit(dialect.asking(this.sessionId, false))
@@ -131,7 +150,12 @@ export class View<Diff> implements Editor {
     if (!child || this.dialect.can.subagents) {
       const sessionUpdate = voice === "reply" ? "agent_message_chunk" : "agent_thought_chunk"
       const messageId = voice === "reply" ? message : `${message}:thought`
-      return this.stream(child, messageId, text, (all) => ({ sessionUpdate, messageId, content: { type: "text", text: all } }) as Wire)
+      return this.stream(
+        child,
+        messageId,
+        text,
+        (all) => ({ sessionUpdate, messageId, content: { type: "text", text: all } }) as Wire,
+      )
     }
     // A subagent never speaks as its parent, so its words go inside its tool call.
     const id = this.subagents.get(child)?.call ?? ""
@@ -148,10 +172,20 @@ export class View<Diff> implements Editor {
     else if (shown) this.extend(call, shown, text, child, fenced)
   }
 
-  private extend(toolCallId: string, shown: Shown, text: string, child: string | undefined, dress: (tail: string) => string): void {
+  private extend(
+    toolCallId: string,
+    shown: Shown,
+    text: string,
+    child: string | undefined,
+    dress: (tail: string) => string,
+  ): void {
     const all = shown.tail + text
     shown.tail = all.length > TAIL_CHARS ? `…${all.slice(-TAIL_CHARS).toWellFormed()}` : all
-    this.stream(child, toolCallId, "", () => ({ sessionUpdate: "tool_call_update", toolCallId, content: [words(dress(shown.tail))] }))
+    this.stream(child, toolCallId, "", () => ({
+      sessionUpdate: "tool_call_update",
+      toolCallId,
+      content: [words(dress(shown.tail))],
+    }))
   }
 
   private call(call: Call, child: string | undefined): void {
@@ -188,8 +222,13 @@ export class View<Diff> implements Editor {
     if (shown) shown.subagent = id
     this.subagents.set(id, { call, title })
     if (!this.dialect.can.subagents || (known && status === "running")) return
-    const state = status === "running" ? ({ state: "running" } as const) : ({ state: "idle", stopReason: STOP_REASONS[status] } as const)
-    const link: Wire[] = known ? [] : [{ sessionUpdate: "tool_call_update", toolCallId: call, content: [{ type: "session", sessionId: id }] }]
+    const state =
+      status === "running"
+        ? ({ state: "running" } as const)
+        : ({ state: "idle", stopReason: STOP_REASONS[status] } as const)
+    const link: Wire[] = known
+      ? []
+      : [{ sessionUpdate: "tool_call_update", toolCallId: call, content: [{ type: "session", sessionId: id }] }]
     this.emit([{ sessionUpdate: "subagent_update", sessionId: id, title, state }, ...link], child)
   }
 
@@ -202,15 +241,40 @@ export class View<Diff> implements Editor {
   private compaction({ id, compaction: { status, summary, error }, child }: Of<"compaction">): void {
     if (this.dialect.can.compaction) {
       const blocks = summary ? [{ type: "text", text: summary } as const] : undefined
-      return this.emit([{ sessionUpdate: "compaction_update", compactionId: id, status, summary: blocks, error: error && redact(error) }], child)
+      return this.emit(
+        [
+          {
+            sessionUpdate: "compaction_update",
+            compactionId: id,
+            status,
+            summary: blocks,
+            error: error && redact(error),
+          },
+        ],
+        child,
+      )
     }
     const first = !this.calls.delete(id)
     if (status === "in_progress") this.calls.set(id, { tail: "" })
     const title = this.titled("Compact the conversation", child)
-    this.aside(id, title, status === "in_progress" ? "running" : status, first, child, summary ?? (error && fenced(redact(error))))
+    this.aside(
+      id,
+      title,
+      status === "in_progress" ? "running" : status,
+      first,
+      child,
+      summary ?? (error && fenced(redact(error))),
+    )
   }
 
-  private aside(toolCallId: string, title: string, status: CallStatus, first: boolean, child?: string, text?: string): void {
+  private aside(
+    toolCallId: string,
+    title: string,
+    status: CallStatus,
+    first: boolean,
+    child?: string,
+    text?: string,
+  ): void {
     const fields = { toolCallId, title, kind: "other", content: text ? [words(text)] : undefined } as const
     this.emit(this.dialect.call(fields, status, first), child)
   }

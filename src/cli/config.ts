@@ -1,4 +1,70 @@
+// Each client's setting, with absolute paths, since an editor started from the desktop lacks the shell's PATH.
+import { realpathSync } from "node:fs"
+import { resolve } from "node:path"
 import type { Command } from "commander"
-export const CLIENTS = ["zed", "jetbrains", "neovim", "emacs", "acpx"] as const
-export type Client = (typeof CLIENTS)[number]
-export function printConfig(_client: Client, _program: Command): void {}
+import { locate } from "../opencode/locate.ts"
+import { addressOf, type Flags } from "./options.ts"
+
+const NAME = "acp-opencode"
+const json = (value: unknown): string => JSON.stringify(value, null, 2)
+/** A string that Lua and Emacs Lisp both read as it is. */
+const quoted = (word: string): string => `"${word.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`
+
+const SETTINGS = {
+  zed: {
+    place: "Zed's settings.json",
+    text: ([command, ...args]: string[]) =>
+      json({ agent_servers: { [NAME]: { type: "custom", command, args, env: {} } } }),
+  },
+  jetbrains: {
+    place: "~/.jetbrains/acp.json",
+    text: ([command, ...args]: string[]) => json({ agent_servers: { [NAME]: { command, args, env: {} } } }),
+  },
+  neovim: {
+    place: "your CodeCompanion set-up",
+    text: (words: string[]) => `require("codecompanion").setup({
+  adapters = {
+    acp = {
+      opencode = function()
+        return require("codecompanion.adapters").extend("opencode", {
+          commands = { default = { ${words.map(quoted).join(", ")} } },
+        })
+      end,
+    },
+  },
+  interactions = { chat = { adapter = "opencode" } },
+})`,
+  },
+  emacs: {
+    place: "your init file, for agent-shell",
+    text: (words: string[]) => `(setq agent-shell-opencode-acp-command\n      '(${words.map(quoted).join(" ")}))`,
+  },
+  acpx: {
+    place: "~/.acpx/config.json",
+    text: (argv: string[]) => json({ agents: { [NAME]: { argv } } }),
+  },
+}
+
+export type Client = keyof typeof SETTINGS
+export const CLIENTS = Object.keys(SETTINGS)
+
+const PATH_FLAGS = new Set(["cwd", "trace"])
+
+export function printConfig(client: Client, program: Command): void {
+  const { server, opencode } = program.opts<Flags>()
+  const given = program.options.flatMap((option) => {
+    const name = option.attributeName()
+    const value: unknown = program.getOptionValue(name)
+    if (program.getOptionValueSource(name) !== "cli" || name === "opencode" || name === "login") return []
+    return [
+      `--${option.name()}`,
+      ...(option.isBoolean() ? [] : [PATH_FLAGS.has(name) ? resolve(String(value)) : String(value)]),
+    ]
+  })
+  // Refuses a URL with a password in it, which would end up in the setting.
+  if (server !== undefined) addressOf(server)
+  const binary = server === undefined ? ["--opencode", locate(opencode)] : []
+  const { place, text } = SETTINGS[client]
+  console.error(`Add this to ${place}:`)
+  console.log(text([process.execPath, realpathSync(process.argv[1] ?? ""), ...binary, ...given]))
+}

@@ -24,7 +24,8 @@ const MIN_NODE = 20
 export async function doctor(options: ServerOptions, json: boolean): Promise<boolean> {
   const found: Check[] = []
   const pass = (name: Name, detail: string): void => void found.push({ name, status: "ok", detail })
-  const fail = (name: Name, detail: string, fix: string): void => void found.push({ name, status: "failed", detail: redact(detail), fix })
+  const fail = (name: Name, detail: string, fix: string): void =>
+    void found.push({ name, status: "failed", detail: redact(detail), fix })
   const { attach } = options
 
   if (parseInt(process.versions.node) >= MIN_NODE) pass("node", process.version)
@@ -34,14 +35,26 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
   const server = Effect.gen(function* () {
     const backend = yield* Opencode.use(({ connect }) => connect)
     pass("server", `opencode ${backend.version} ${attach ? `at ${attach.url}` : "answers"}`)
-    pass("password", !attach ? "managed for you" : attach.password ? "accepted" : "none needed; the server is open to all who can reach it")
+    pass(
+      "password",
+      !attach
+        ? "managed for you"
+        : attach.password
+          ? "accepted"
+          : "none needed; the server is open to all who can reach it",
+    )
     const catalog = yield* backend.catalog(attach ? undefined : process.cwd())
     const { models } = catalog
     const { model } = withDefaults(catalog, {})
     if (models.length === 0) return fail("login", "No provider has a model.", LOGIN_HINT)
     pass("login", providersOf(catalog).join(", "))
     if (models.some(({ id }) => id === model)) pass("models", `${models.length}, with ${model} as the default`)
-    else fail("models", `The default model ${model} is not available.`, `Set "model" in opencode.json to one such as ${models[0]?.id}.`)
+    else
+      fail(
+        "models",
+        `The default model ${model} is not available.`,
+        `Set "model" in opencode.json to one such as ${models[0]?.id}.`,
+      )
   })
   const explain = ({ errorName, message }: Failure): void => {
     const binary = !attach && !found.some(({ name }) => name === "opencode")
@@ -50,8 +63,11 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
       pass("server", `answers at ${attach?.url}`)
       return fail("password", "The server refused it.", "Set OPENCODE_PASSWORD to the server's password.")
     }
-    const reach = attach ? "Start it with `opencode serve`, and check the URL." : "Run `opencode serve` to see why it does not start."
-    if (!found.some(({ name }) => name === "server")) fail("server", message, errorName === "server.unsupported" ? INSTALL_HINT : reach)
+    const reach = attach
+      ? "Start it with `opencode serve`, and check the URL."
+      : "Run `opencode serve` to see why it does not start."
+    if (!found.some(({ name }) => name === "server"))
+      fail("server", message, errorName === "server.unsupported" ? INSTALL_HINT : reach)
     else fail("models", message, "Check opencode.json, and run again with --print-logs.")
   }
   await Effect.andThen(attach ? Effect.void : program, server).pipe(
@@ -65,7 +81,10 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
     return found.find((check) => check.name === name) ?? { name, status: "skipped", detail }
   })
   const ok = checks.every(({ status }) => status !== "failed")
-  const lines = checks.map(({ name, status, detail, fix }) => `${status.padEnd(9)}${name.padEnd(10)}${detail}${fix ? `\n${" ".repeat(19)}${fix}` : ""}`)
+  const lines = checks.map(
+    ({ name, status, detail, fix }) =>
+      `${status.padEnd(9)}${name.padEnd(10)}${detail}${fix ? `\n${" ".repeat(19)}${fix}` : ""}`,
+  )
   console.log(json ? JSON.stringify({ ok, checks }, null, 2) : lines.join("\n"))
   return ok
 }

@@ -3,7 +3,8 @@ import { redact, type Trace } from "../session/secrets.ts"
 
 /** These hold providers' keys and whole configurations, under names that we cannot know. */
 const PRIVATE_ROUTE = /^\/(api\/)?(experimental\/)?(model|agent|config|provider|mcp)\b/
-const PRIVATE_FIELD = /^(mcpServers|response|responseBody|responseHeaders|headers|env|environment)$|password|secret|api_?key|authorization/i
+const PRIVATE_FIELD =
+  /^(mcpServers|response|responseBody|responseHeaders|headers|env|environment)$|password|secret|api_?key|authorization/i
 
 function parsed(json: unknown): unknown {
   try {
@@ -21,7 +22,14 @@ export function openTrace(path: string): Trace {
   if (fstatSync(file).isFile()) fchmodSync(file, 0o600)
   return (side, { body, event, frame, ...entry }) => {
     const shown = body && PRIVATE_ROUTE.test(entry.path ?? "") ? "[redacted]" : parsed(body) || undefined
-    const line = { time: new Date().toISOString(), side, ...entry, body: shown, event: parsed(event), frame: parsed(frame) }
+    const line = {
+      time: new Date().toISOString(),
+      side,
+      ...entry,
+      body: shown,
+      event: parsed(event),
+      frame: parsed(frame),
+    }
     try {
       writeSync(file, `${JSON.stringify(line, clean)}\n`)
     } catch {

@@ -59,7 +59,7 @@ export class Http {
     const transport = url.startsWith("https:") ? await import("node:https") : http
     if (this.closed) throw this.closed.with({ accepted: false })
     this.agent ??= new transport.Agent({ keepAlive: true, timeout: FREE_SOCKET_MS })
-    this.trace?.("to opencode", { method, path, body })
+    this.trace?.("to opencode", { url, method, path, body })
     const request = transport.request(url.replace(/\/$/, "") + path, {
       method,
       agent: this.agent,
@@ -114,9 +114,13 @@ function refusalOf(status: number, body: string, url: string): Failure {
   const as = (errorName: string, text: string): Failure =>
     new Failure({ errorName, message: text, status, accepted: status < 500 ? false : "unknown" })
   if (status === 401)
-    return as("server.password", `The opencode server at ${url} refused the password. Set OPENCODE_PASSWORD to its password.`)
+    return as(
+      "server.password",
+      `The opencode server at ${url} refused the password. Set OPENCODE_PASSWORD to its password.`,
+    )
   if (_tag === "SessionNotFoundError" || /^session not found/i.test(said)) return as("session.not-found", said)
-  if (status >= 502 && status <= 504) return as("server.unreachable", `The opencode server at ${url} is out of reach (${said}).`)
+  if (status >= 502 && status <= 504)
+    return as("server.unreachable", `The opencode server at ${url} is out of reach (${said}).`)
   return as("server.error", `opencode answered: ${said}`)
 }
 

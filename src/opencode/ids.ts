@@ -6,7 +6,9 @@ let counter = 0
 /** opencode sorts ids by their first 48 bits: milliseconds and a counter. */
 function stamp(descending: boolean): string {
   const time = BigInt(Date.now()) * 4096n + BigInt(counter++ % 4096)
-  return BigInt.asUintN(48, descending ? ~time : time).toString(16).padStart(12, "0")
+  return BigInt.asUintN(48, descending ? ~time : time)
+    .toString(16)
+    .padStart(12, "0")
 }
 
 const entropy = (): string => randomBytes(6).toString("hex").slice(1) + OURS

@@ -103,14 +103,25 @@ export class Link {
         this.router.broadcast({ type: "restored", restarted: false })
       }
     }
-    const feed = new Feed(this.http, { path, heartbeatMs, event, opened: () => Deferred.doneUnsafe(opened, Effect.void) })
+    const feed = new Feed(this.http, {
+      path,
+      heartbeatMs,
+      event,
+      opened: () => Deferred.doneUnsafe(opened, Effect.void),
+    })
     this.feed = feed
     /** Gives the wait for the connection's end. */
     const connect = Effect.suspend(() => {
       opened = Deferred.makeUnsafe()
       const broken = Deferred.makeUnsafe<never, Failure>()
-      const reading = Deferred.into(attempt(({ signal }) => feed.read(signal)), broken)
-      return Effect.runFork(reading), Effect.as(Effect.raceFirst(Deferred.await(opened), Deferred.await(broken)), Deferred.await(broken))
+      const reading = Deferred.into(
+        attempt(({ signal }) => feed.read(signal)),
+        broken,
+      )
+      return (
+        Effect.runFork(reading),
+        Effect.as(Effect.raceFirst(Deferred.await(opened), Deferred.await(broken)), Deferred.await(broken))
+      )
     })
     const keep = Effect.gen({ self: this }, function* () {
       let broken = yield* retried(connect, 0, () => !this.isLost)
@@ -142,7 +153,10 @@ export class Link {
       this.identity = identity
       return connect
     })
-    return Effect.raceFirst(retried(once, reconnectMs, () => !this.isLost), Effect.andThen(Effect.delay(tell, SILENT_MS), Effect.never))
+    return Effect.raceFirst(
+      retried(once, reconnectMs, () => !this.isLost),
+      Effect.andThen(Effect.delay(tell, SILENT_MS), Effect.never),
+    )
   }
 }
 
@@ -163,9 +177,13 @@ export function retried<A>(task: Task<A>, forMs: number, again: (cause: Failure,
 }
 
 const within = <A>(ms: number, http: Http, request: Request<A>): Task<A> =>
-  Effect.timeoutOrElse(attempt(request), { duration: ms, orElse: () => http.unreachable(`no answer in ${ms / 1000} s`) })
+  Effect.timeoutOrElse(attempt(request), {
+    duration: ms,
+    orElse: () => http.unreachable(`no answer in ${ms / 1000} s`),
+  })
 
-const attempt = <A>(request: Request<A>): Task<A> => Effect.tryPromise({ try: (signal) => request({ signal }), catch: failureOf })
+const attempt = <A>(request: Request<A>): Task<A> =>
+  Effect.tryPromise({ try: (signal) => request({ signal }), catch: failureOf })
 
 /** The clients wrap what our fetch throws. Anything else comes from reading a response. */
 export function failureOf(thrown: unknown): Failure {

@@ -30,5 +30,8 @@ export function packagedVersion(binary: string): string | undefined {
 }
 
 export function versionOf(binary: string): string | undefined {
-  return packagedVersion(binary) ?? /\d+\.\d+\.\S+/.exec(String(spawn.sync(binary, ["--version"], { timeout: 30_000 }).stdout))?.[0]
+  return (
+    packagedVersion(binary) ??
+    /\d+\.\d+\.\S+/.exec(String(spawn.sync(binary, ["--version"], { timeout: 30_000 }).stdout))?.[0]
+  )
 }

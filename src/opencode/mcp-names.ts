@@ -13,7 +13,9 @@ const TAG_LENGTH = 10
 const TAGGED = /_acp[0-3]{10}/
 
 const tagOf = (session: string): string =>
-  parseInt(digest(session).slice(0, TAG_LENGTH / 2), 16).toString(4).padStart(TAG_LENGTH, "0")
+  parseInt(digest(session).slice(0, TAG_LENGTH / 2), 16)
+    .toString(4)
+    .padStart(TAG_LENGTH, "0")
 
 const safe = (name: string): string => name.replace(/[^\w-]/g, "_")
 
@@ -45,10 +47,17 @@ export function carriedRules(session: string, names: readonly string[], configur
   const inForce = configured.slice(configured.findLastIndex(({ action }) => action === "*") + 1)
   const carried = names.flatMap((name) =>
     inForce
-      .filter(({ action, effect }) => effect !== "allow" && action.startsWith(`${safe(name)}_`) && action !== `${safe(name)}_*`)
+      .filter(
+        ({ action, effect }) =>
+          effect !== "allow" && action.startsWith(`${safe(name)}_`) && action !== `${safe(name)}_*`,
+      )
       .map((rule) => ({ ...rule, action: serverName(session, name) + rule.action.slice(safe(name).length) })),
   )
-  const denied = (name: string): boolean => inForce.findLast(({ action }) => action === `${safe(name)}_*`)?.effect === "deny"
-  const asks = carried.filter(({ effect, action }) => effect === "ask" && !names.some((name) => denied(name) && action.startsWith(serverName(session, name))))
+  const denied = (name: string): boolean =>
+    inForce.findLast(({ action }) => action === `${safe(name)}_*`)?.effect === "deny"
+  const asks = carried.filter(
+    ({ effect, action }) =>
+      effect === "ask" && !names.some((name) => denied(name) && action.startsWith(serverName(session, name))),
+  )
   return [...asks, ...carried.filter(({ effect }) => effect === "deny")]
 }

@@ -36,7 +36,9 @@ function decoded(path: string): string {
 /** The form in which opencode takes an attachment. `pathToFileURL` would assume our system and not the server's. */
 export function fileUrl({ path, start, end }: Place): string {
   const segments = (path.startsWith("/") ? path : path.replaceAll("\\", "/")).split("/")
-  const encoded = segments.map((name, index) => (index === 0 ? name : encodeURIComponent(name.toWellFormed()))).join("/")
+  const encoded = segments
+    .map((name, index) => (index === 0 ? name : encodeURIComponent(name.toWellFormed())))
+    .join("/")
   const root = path.startsWith("\\\\") ? "file:" : path.startsWith("/") ? "file://" : "file:///"
   return root + encoded + (start ? `?start=${start}&end=${end}` : "")
 }

@@ -44,12 +44,19 @@ export function launch(options: LaunchOptions): PrivateServer {
   })
   return {
     address,
-    exited: address.then(() => current.exited, (cause: Failure) => cause),
+    exited: address.then(
+      () => current.exited,
+      (cause: Failure) => cause,
+    ),
     stop: () => ((stopped = true), current.stop()),
   }
 }
 
-function serve(binary: string, major: 1 | 2, { logLevel, log }: LaunchOptions): PrivateServer & { printedUsage(): boolean } {
+function serve(
+  binary: string,
+  major: 1 | 2,
+  { logLevel, log }: LaunchOptions,
+): PrivateServer & { printedUsage(): boolean } {
   const password = randomBytes(24).toString("base64url")
   const marker = `ACP_OPENCODE_SERVER_${randomBytes(8).toString("hex")}`
   keepSecret(password)
@@ -82,7 +89,8 @@ function serve(binary: string, major: 1 | 2, { logLevel, log }: LaunchOptions): 
   const told = (how: string): string => `(${how}).${stderr.trim() && ` Its last output:\n${stderr.trim()}`}`
 
   const address = new Promise<Address>((resolve, reject) => {
-    const fail = (how: string): void => reject(failure("server.start-failed", `${binary} did not start ${told(how)}`, false))
+    const fail = (how: string): void =>
+      reject(failure("server.start-failed", `${binary} did not start ${told(how)}`, false))
     const deadline = setTimeout(fail, START_MS, `no address after ${START_MS / 1000} s`).unref()
     let stdout: string | undefined = ""
     child.stdout?.setEncoding("utf8").on("data", (text: string) => {

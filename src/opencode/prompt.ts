@@ -58,7 +58,11 @@ export function frame(blocks: readonly Block[], cwd: string, framing?: string): 
       return put(mention, source)
     }
     if (VIEWABLE.test(block.mime)) {
-      files.push({ uri: dataUrl(block.mime, block.base64), name: name || block.mime.replace("/", "."), mime: block.mime })
+      files.push({
+        uri: dataUrl(block.mime, block.base64),
+        name: name || block.mime.replace("/", "."),
+        mime: block.mime,
+      })
       return put(mention, { uri: block.uri, media: media++ })
     }
     unread.push(name || `an attachment of type ${block.mime}`)
@@ -66,11 +70,20 @@ export function frame(blocks: readonly Block[], cwd: string, framing?: string): 
   })
 
   const plain = !framing && blocks.length === 1 && blocks[0]?.type === "text"
-  return { text: framing ? `${text}\n\n${framing}` : text, files, unread, metadata: plain ? undefined : { [METADATA_KEY]: { spans } } }
+  return {
+    text: framing ? `${text}\n\n${framing}` : text,
+    files,
+    unread,
+    metadata: plain ? undefined : { [METADATA_KEY]: { spans } },
+  }
 }
 
 /** `attached` is what opencode stored beside the text, which is all there is to go by for another client's prompt. */
-export function unframe(text: string, attached: readonly Block[], metadata: Record<string, unknown> | undefined): Block[] {
+export function unframe(
+  text: string,
+  attached: readonly Block[],
+  metadata: Record<string, unknown> | undefined,
+): Block[] {
   const spans = (metadata as Framed["metadata"])?.[METADATA_KEY]?.spans
   if (!spans) return [...(text ? [{ type: "text", text } as const] : []), ...attached]
   const media = attached.filter((block) => block.type === "media")

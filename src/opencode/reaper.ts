@@ -13,7 +13,8 @@ const run = promisify(execFile)
 const windows = process.platform === "win32"
 
 export async function reap(marker: string, pid: number): Promise<void> {
-  if (windows) return void (await run("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true }).catch(() => {}))
+  if (windows)
+    return void (await run("taskkill", ["/pid", String(pid), "/t", "/f"], { windowsHide: true }).catch(() => {}))
   const start = Date.now()
   const warned = new Set<number>()
   for (let left = await marked(marker); left.length > 0; left = await marked(marker)) {

@@ -30,7 +30,8 @@ export class Router {
       add: (child) => this.route(child, listener),
       close: () => {
         this.listeners.delete(listener)
-        for (const [id, listeners] of this.routes) if (listeners.delete(listener) && listeners.size === 0) this.routes.delete(id)
+        for (const [id, listeners] of this.routes)
+          if (listeners.delete(listener) && listeners.size === 0) this.routes.delete(id)
       },
     }
   }

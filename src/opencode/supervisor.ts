@@ -42,7 +42,11 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
       let connecting: Fiber.Fiber<Connection, Failure> | undefined
       let crashes: { at: number; cause: Failure }[] = []
 
-      const hold = Effect.fnUntraced(function* (address: Address, patientMs: number, find?: () => Promise<Address | undefined>) {
+      const hold = Effect.fnUntraced(function* (
+        address: Address,
+        patientMs: number,
+        find?: () => Promise<Address | undefined>,
+      ) {
         const http = new Http(address, trace)
         const look = probe(http, ({ signal }) => identify(http, signal))
         const identity = yield* retried(look, patientMs, ({ errorName }) => errorName === "server.unreachable")
@@ -71,7 +75,10 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
             void started.stop()
           })
         const address = Effect.tryPromise({ try: () => started.address, catch: failureOf })
-        const exited = Effect.flatMap(Effect.promise(() => started.exited), Effect.fail)
+        const exited = Effect.flatMap(
+          Effect.promise(() => started.exited),
+          Effect.fail,
+        )
         const holding = Effect.flatMap(address, (found) => Effect.raceFirst(hold(found, reconnectMs), exited))
         const held = yield* Effect.tapError(holding, crashed)
         void started.exited.then((cause) => held.link.lose(cause))
@@ -90,7 +97,8 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
       const current = Effect.suspend((): Task<Connection> => {
         if (connection && !connection.link.isLost) return Effect.succeed(connection)
         // In a fiber of its own, as other requests share it and the one that began it may be cancelled.
-        if (!connecting || connecting.pollUnsafe()) connecting = spawn(Effect.map(establish, (made) => (connection = made)))
+        if (!connecting || connecting.pollUnsafe())
+          connecting = spawn(Effect.map(establish, (made) => (connection = made)))
         return Fiber.join(connecting)
       })
 

@@ -19,8 +19,10 @@ type Description = Pick<Call, "title" | "kind"> & Partial<Call>
 
 const str = (value: unknown): string | undefined => (typeof value === "string" && value ? value : undefined)
 const num = (value: unknown): number | undefined => (Number.isInteger(value) ? (value as number) : undefined)
-const list = (value: unknown): Fields[] => (Array.isArray(value) ? value.filter((item) => item && typeof item === "object") : [])
-const textOf = (blocks: readonly Block[] = []): string => blocks.map((block) => (block.type === "text" ? block.text : "")).join("\n")
+const list = (value: unknown): Fields[] =>
+  Array.isArray(value) ? value.filter((item) => item && typeof item === "object") : []
+const textOf = (blocks: readonly Block[] = []): string =>
+  blocks.map((block) => (block.type === "text" ? block.text : "")).join("\n")
 const short = (cwd: string, path: string): string => within(cwd, path) || path
 
 function shell({ input, metadata, facts, cwd }: Tool): Description {
@@ -36,7 +38,11 @@ function shell({ input, metadata, facts, cwd }: Tool): Description {
 function read({ input, path, shown }: Tool): Description {
   const [line, limit] = [num(input.offset), num(input.limit)]
   const range = limit ? ` (lines ${line || 1}–${(line || 1) + limit - 1})` : line ? ` (from line ${line})` : ""
-  return { title: `Read ${shown}${range}`, kind: "read", locations: path ? [{ path, line: line && line > 0 ? line : undefined }] : [] }
+  return {
+    title: `Read ${shown}${range}`,
+    kind: "read",
+    locations: path ? [{ path, line: line && line > 0 ? line : undefined }] : [],
+  }
 }
 
 function changeOf(file: Fields, cwd: string): Change {
@@ -48,7 +54,9 @@ function changeOf(file: Fields, cwd: string): Change {
   const state = str(file.status) ?? str(file.type) ?? ""
   const operation = state.startsWith("add") ? "add" : state.startsWith("delete") ? "delete" : "modify"
   const hunks = hunksOf(patch)
-  return operation === "modify" && oldPath !== path ? { path, oldPath, operation: "move", hunks } : { path, operation, hunks }
+  return operation === "modify" && oldPath !== path
+    ? { path, oldPath, operation: "move", hunks }
+    : { path, operation, hunks }
 }
 
 function changesOf({ metadata, cwd, path }: Tool): Change[] {
@@ -61,7 +69,12 @@ function changesOf({ metadata, cwd, path }: Tool): Change[] {
 function editing(title: string, changes: readonly Change[], { facts, path }: Tool): Description {
   const firstChanged = ({ hunks }: Change): number | undefined =>
     hunks?.[0] && Math.max(1, hunks[0].newStart + hunks[0].lines.findIndex((line) => line[0] !== " "))
-  const locations = changes.length > 0 ? changes.map((change) => ({ path: change.path, line: firstChanged(change) })) : path ? [{ path }] : []
+  const locations =
+    changes.length > 0
+      ? changes.map((change) => ({ path: change.path, line: firstChanged(change) }))
+      : path
+        ? [{ path }]
+        : []
   const only = changes.length === 1 ? changes[0]?.operation : undefined
   const kind = only === "delete" || only === "move" ? only : "edit"
   // A change that was refused or failed must not look as if it had been made.
@@ -74,7 +87,8 @@ function write(tool: Tool): Description {
   const written = typeof input.content === "string" ? input.content : undefined
   const asked = changesOf(tool)[0]
   const created = metadata.exists === false || textOf(facts.result).startsWith("Created")
-  const fromNothing = !facts.end && metadata.exists === undefined && asked?.hunks?.every(({ oldLines }) => oldLines === 0)
+  const fromNothing =
+    !facts.end && metadata.exists === undefined && asked?.hunks?.every(({ oldLines }) => oldLines === 0)
   const operation = created || asked?.operation === "add" || fromNothing ? "add" : "modify"
   const hunks = created && written !== undefined ? hunksBetween("", written) : asked?.hunks
   const known = path !== undefined && (asked !== undefined || facts.end === "completed")
@@ -84,7 +98,9 @@ function write(tool: Tool): Description {
 function patch(tool: Tool): Description {
   const changes = changesOf(tool)
   const headers = [...(str(tool.input.patchText) ?? "").matchAll(/^\*\*\* (?:Add|Update|Delete) File: (.+)$/gm)]
-  const names = (changes.length > 0 ? changes.map(({ path }) => path) : headers.map((header) => header[1] ?? "")).map((path) => short(tool.cwd, path))
+  const names = (changes.length > 0 ? changes.map(({ path }) => path) : headers.map((header) => header[1] ?? "")).map(
+    (path) => short(tool.cwd, path),
+  )
   return editing(`Patch ${names.length > 3 ? `${names.length} files` : names.join(", ")}`, changes, tool)
 }
 
@@ -97,28 +113,37 @@ const search =
 
 function delegate({ input, facts }: Tool): Description {
   // The tags around a subagent's answer are for the model.
-  const answer = textOf(facts.result).replace(/^<\/?(?:subagent|task|task_result)\b[^>]*>$/gm, "").trim()
+  const answer = textOf(facts.result)
+    .replace(/^<\/?(?:subagent|task|task_result)\b[^>]*>$/gm, "")
+    .trim()
   const result: Block[] = answer && !facts.background ? [{ type: "text", text: answer }] : []
   return { title: str(input.description) ?? "Subagent", kind: "think", delegates: true, result }
 }
 
 function todos({ input }: Tool): Description {
-  const oneOf = <T extends string>(value: unknown, known: readonly T[], otherwise: T): T => known.find((name) => name === value) ?? otherwise
-  const plan = list(input.todos).map(
-    (todo): Todo => ({
-      content: str(todo.content) ?? "",
-      status: oneOf(todo.status, ["in_progress", "completed", "cancelled"] as const, "pending" as Todo["status"]),
-      priority: oneOf(todo.priority, ["high", "low"] as const, "medium" as Todo["priority"]),
-    }),
-  )
+  const oneOf = <T extends string>(value: unknown, known: readonly T[], otherwise: T): T =>
+    known.find((name) => name === value) ?? otherwise
+  const plan = list(input.todos).map((todo): Todo => ({
+    content: str(todo.content) ?? "",
+    status: oneOf(todo.status, ["in_progress", "completed", "cancelled"] as const, "pending" as Todo["status"]),
+    priority: oneOf(todo.priority, ["high", "low"] as const, "medium" as Todo["priority"]),
+  }))
   return { title: "Update the plan", kind: "think", plan, result: [] }
 }
 
 /** 2.x calls MCP tools from a script. */
 function script({ input, metadata }: Tool): Description {
-  const calls = [...(str(input.code) ?? "").matchAll(/\btools(?:\.([\w$]+)|\[["']([^"']+)["']\])(?:\.([\w$]+)|\[["']([^"']+)["']\])/g)]
+  const calls = [
+    ...(str(input.code) ?? "").matchAll(
+      /\btools(?:\.([\w$]+)|\[["']([^"']+)["']\])(?:\.([\w$]+)|\[["']([^"']+)["']\])/g,
+    ),
+  ]
   const names = new Set(calls.map(([, a, b, c, d]) => `${c ?? d} (${withoutTags(a ?? b ?? "")})`))
-  return { title: [...names].join(", ") || "Run a script", kind: "other", ...(metadata.error === true && { status: "failed" }) }
+  return {
+    title: [...names].join(", ") || "Run a script",
+    kind: "other",
+    ...(metadata.error === true && { status: "failed" }),
+  }
 }
 
 const edit = (tool: Tool): Description => editing(`Edit ${tool.shown}`, changesOf(tool), tool)
@@ -149,8 +174,24 @@ export function describe(facts: CallFacts, cwd: string): Call {
   const path = named === undefined ? undefined : absolute(cwd, named)
   const mcp = untagged(name)
   const description: Description = Object.hasOwn(DESCRIBERS, name)
-    ? (DESCRIBERS[name] as (tool: Tool) => Description)({ input, metadata, facts, cwd, path, shown: path ? short(cwd, path) : "a file" })
+    ? (DESCRIBERS[name] as (tool: Tool) => Description)({
+        input,
+        metadata,
+        facts,
+        cwd,
+        path,
+        shown: path ? short(cwd, path) : "a file",
+      })
     : { title: mcp ? `${mcp.tool} (${mcp.server})` : name, kind: "other" }
   const title = clipped(description.title.trim(), 2000)
-  return { id, name: withoutTags(name), status: end ?? "running", input: facts.input, result, error, ...description, title }
+  return {
+    id,
+    name: withoutTags(name),
+    status: end ?? "running",
+    input: facts.input,
+    result,
+    error,
+    ...description,
+    title,
+  }
 }

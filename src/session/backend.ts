@@ -173,4 +173,6 @@ export class Opencode extends Context.Service<
   }
 >()("Opencode") {}
 
-export const providersOf = ({ models }: Catalog): string[] => [...new Set(models.map(({ id }) => id.slice(0, id.indexOf("/"))))]
+export const providersOf = ({ models }: Catalog): string[] => [
+  ...new Set(models.map(({ id }) => id.slice(0, id.indexOf("/")))),
+]

@@ -55,7 +55,9 @@ export class Calls {
   inBackground(session: string): boolean {
     const child = this.children.get(session)
     if (!child) return false
-    return child.call === undefined || this.callOf(session)?.facts.background === true || this.inBackground(child.parent)
+    return (
+      child.call === undefined || this.callOf(session)?.facts.background === true || this.inBackground(child.parent)
+    )
   }
 
   apply(session: string, news: CallFacts): Update[] {

@@ -27,7 +27,8 @@ export const conduct = Effect.fnUntraced(function* (
     Effect.mapError(turn.execute({ type: "follow-up", text }, context.backend.inputId()), (cause) =>
       cause.with({ accepted: true }),
     )
-  const say = (text: string): void => context.editor.send({ type: "text", message: `${id}:answer`, voice: "reply", text })
+  const say = (text: string): void =>
+    context.editor.send({ type: "text", message: `${id}:answer`, voice: "reply", text })
 
   if (intent.type === "undo" || intent.type === "redo") {
     turn.accept()

@@ -88,7 +88,13 @@ export type Fact =
   /** The agent begins a message, at this time on the server's clock. */
   | { readonly type: "message"; readonly message: string; readonly at: number }
   /** A `stored` part is one that the record shows as under way, so its first deltas have been missed. */
-  | { readonly type: "text.opened"; readonly message: string; readonly part: string; readonly voice: Voice; readonly stored?: boolean }
+  | {
+      readonly type: "text.opened"
+      readonly message: string
+      readonly part: string
+      readonly voice: Voice
+      readonly stored?: boolean
+    }
   | { readonly type: "text.delta"; readonly message: string; readonly part: string; readonly text: string }
   | {
       readonly type: "text.closed"

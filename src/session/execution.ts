@@ -69,7 +69,13 @@ export function advance(state: Execution, input: Input): Next {
       // Never sent again: the feed or the record will show whether it arrived.
       return state.phase === "sending" ? watch(state) : [state, []]
     case "refused":
-      return state.admitted ? [state, []] : finish(state, { outcome: failed(input.failure), accepted: false })
+      if (delivered(state)) return [state, []]
+      // A write that failed halfway may have left part of the input.
+      return finish(state, {
+        outcome: failed(input.failure),
+        accepted: false,
+        left: input.failure.status === 500 ? "input" : undefined,
+      })
 
     case "heard": {
       const [next, orders] = review({ ...state, heard: [...state.heard, input.mark] })
@@ -122,7 +128,10 @@ function review(state: Execution, acknowledged = false): Next {
   const stored = trailOf(state.target, state.stored)
   const { stage, outcome }: Trail = heard.outcome && !state.gap ? heard : stored
   if (outcome)
-    return finish(state, stage === "delivered" ? { outcome, accepted: true } : { outcome, accepted: false, left: "input" })
+    return finish(
+      state,
+      stage === "delivered" ? { outcome, accepted: true } : { outcome, accepted: false, left: "input" },
+    )
   const seen = acknowledged || heard.stage !== "unseen" || stored.stage !== "unseen"
   // An idle from before admission means nothing, so the wait starts over.
   return seen && !state.admitted ? watch({ ...state, admitted: true }) : [state, []]

@@ -32,6 +32,8 @@ type Source = "heard" | "stored" | "replayed"
 type Mail = Event | Signal | { readonly type: "wake" }
 
 const FLUSH_MS = 500
+const HOLD_MS = 50
+const HOLD_TRIES = 40
 
 export class Follower {
   observer?: Observer
@@ -197,9 +199,18 @@ export class Follower {
     else if (source === "heard") this.observer?.input({ type: "activity" })
   }
 
-  private raise(ask: Ask): void {
-    if (!this.asks.isNew(ask.id) || this.muted || this.transcript.calls.hasEnded(ask.call)) return
+  private raise(ask: Ask, tries = 0): void {
+    if (!this.asks.isNew(ask.id) || this.muted) return
+    // After a gap, the text before its call is about to close, and should be shown first.
+    if (this.transcript.holdsCalls && tries < HOLD_TRIES)
+      return void this.context.spawn(
+        Effect.delay(
+          Effect.sync(() => this.raise(ask, tries + 1)),
+          HOLD_MS,
+        ),
+      )
     for (const news of this.transcript.release()) this.pass(news, "heard")
+    if (this.transcript.calls.hasEnded(ask.call)) return
     const { call, updates } = this.transcript.calls.askedAbout(ask)
     for (const update of updates) this.pass(update, "heard")
     this.asks.raise(ask, call)
@@ -207,7 +218,8 @@ export class Follower {
 
   private page(call: string, shell: string | undefined): void {
     if (!shell || this.pagers.has(call) || !this.transcript.calls.isOpen(call)) return
-    const print = (text: string): void => this.transcript.calls.print(call, text).forEach((news) => this.pass(news, "heard"))
+    const print = (text: string): void =>
+      this.transcript.calls.print(call, text).forEach((news) => this.pass(news, "heard"))
     this.pagers.set(call, new Pager(this.context, shell, print))
   }
 

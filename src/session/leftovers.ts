@@ -22,7 +22,11 @@ export class Leftovers {
     const { chores, lane } = this
     const each = Effect.gen(function* () {
       for (let chore = chores[0]; chore; chore = chores[0]) {
-        yield* Effect.catchIf(chore(backend), (cause) => cause.errorName === "session.not-found", () => Effect.void)
+        yield* Effect.catchIf(
+          chore(backend),
+          (cause) => cause.errorName === "session.not-found",
+          () => Effect.void,
+        )
         chores.shift()
       }
     })

@@ -21,7 +21,11 @@ export class McpServers {
   replace(servers: readonly McpServer[], agent: string | undefined): Task {
     return Effect.gen({ self: this }, function* () {
       const { backend, ref } = this.context
-      yield* backend.isolate(ref, servers.map(({ name }) => name), agent)
+      yield* backend.isolate(
+        ref,
+        servers.map(({ name }) => name),
+        agent,
+      )
       if (JSON.stringify(servers) === JSON.stringify(this.servers)) return
       yield* this.stop()
       this.servers = servers
@@ -35,12 +39,19 @@ export class McpServers {
     return Effect.gen({ self: this }, function* () {
       const { backend, ref, editor } = this.context
       const settled = this.servers.filter(({ name }) => !this.connecting.has(name) && !this.untold.get(name))
-      const known = yield* backend.knownServers(ref, settled.map(({ name }) => name))
+      const known = yield* backend.knownServers(
+        ref,
+        settled.map(({ name }) => name),
+      )
       for (const server of settled) if (!known.includes(server.name)) this.start(server)
       const awaited = [...this.connecting].flatMap(([name, fiber]) => (this.untold.has(name) ? [fiber] : []))
       yield* atMost(WAIT_MS, Fiber.awaitAll(awaited))
       for (const [name, problem = `it did not answer within ${WAIT_MS / 1000} s.`] of this.untold)
-        editor.send({ type: "notice", severity: "warning", text: `Going on without the MCP server "${name}", as ${problem}` })
+        editor.send({
+          type: "notice",
+          severity: "warning",
+          text: `Going on without the MCP server "${name}", as ${problem}`,
+        })
       this.untold.clear()
     })
   }
@@ -52,7 +63,10 @@ export class McpServers {
     this.untold.clear()
     for (const fiber of this.connecting.values()) fiber.interruptUnsafe()
     this.connecting.clear()
-    return Effect.forEach(servers, ({ name }) => backend.removeServer(ref, name), { concurrency: "unbounded", discard: true })
+    return Effect.forEach(servers, ({ name }) => backend.removeServer(ref, name), {
+      concurrency: "unbounded",
+      discard: true,
+    })
   }
 
   private start(server: McpServer): void {

@@ -111,7 +111,9 @@ export class OpenSession implements Stage {
     if (event.type === "restored") spawn(Effect.ignore(this.lookAgain()))
     if (event.type !== "catalog") return
     this.refreshing?.interruptUnsafe()
-    this.refreshing = spawn(Effect.delay(Effect.ignore(Effect.suspend(() => this.settings.refresh())), CATALOG_DEBOUNCE_MS))
+    this.refreshing = spawn(
+      Effect.delay(Effect.ignore(Effect.suspend(() => this.settings.refresh())), CATALOG_DEBOUNCE_MS),
+    )
   }
 
   step({ step, child }: News & { type: "step" }, past: boolean): void {
@@ -123,7 +125,8 @@ export class OpenSession implements Stage {
 
   announceUsage(): void {
     const size = this.settings.model?.context
-    if (size && this.contextUsed) this.context.editor.send({ type: "usage", used: this.contextUsed, size, cost: this.cost })
+    if (size && this.contextUsed)
+      this.context.editor.send({ type: "usage", used: this.contextUsed, size, cost: this.cost })
   }
 
   retitle(title: string | undefined): void {

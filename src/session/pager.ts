@@ -35,7 +35,7 @@ export class Pager {
     return this.lane.run(
       Effect.gen({ self: this }, function* () {
         const { backend, editor, ref } = this.context
-        for (let end = Infinity; this.cursor < end; ) {
+        for (let end = Infinity; this.cursor < end;) {
           yield* editor.room
           const page = yield* backend.output(ref.cwd, this.shell, this.cursor)
           end = Math.min(end, page.size)

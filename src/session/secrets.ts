@@ -23,5 +23,14 @@ export function redact(text: string): string {
 /** Takes traffic as it is, and removes the secrets. `body`, `event` and `frame` are JSON text. */
 export type Trace = (
   side: `${"from" | "to"} ${"editor" | "opencode"}`,
-  entry: { method?: string; path?: string; status?: number; error?: string; body?: unknown; event?: string; frame?: string },
+  entry: {
+    url?: string
+    method?: string
+    path?: string
+    status?: number
+    error?: string
+    body?: unknown
+    event?: string
+    frame?: string
+  },
 ) => void

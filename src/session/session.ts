@@ -45,7 +45,8 @@ export type Held<A> = Effect.Effect<A, Failure, Scope.Scope>
 
 const CLOSE_MS = 2000
 
-export const notFound = (id: string): Failure => failure("session.not-found", `There is no open session "${id}".`, false)
+export const notFound = (id: string): Failure =>
+  failure("session.not-found", `There is no open session "${id}".`, false)
 
 export class Session {
   private readonly services: Services
@@ -68,7 +69,12 @@ export class Session {
   }
 
   /** Opens it, or sets it up anew if it is open. Later requests wait for this one's response. */
-  open(find: (backend: Backend) => Task<Info>, editorFor: (info: Info) => Editor, setup: Setup, replay: boolean): Held<OpenSession> {
+  open(
+    find: (backend: Backend) => Task<Info>,
+    editorFor: (info: Info) => Editor,
+    setup: Setup,
+    replay: boolean,
+  ): Held<OpenSession> {
     const opening = Effect.gen({ self: this }, function* () {
       const backend = yield* this.services.connect
       if (this.state instanceof OpenSession) {
@@ -82,10 +88,14 @@ export class Session {
       yield* checkFolder(info.cwd, setup.cwd)
       const context = { ref: { id: info.id, cwd: info.cwd }, backend, editor: editorFor(info), spawn: this.spawn }
       const open = new OpenSession(context, info, yield* backend.catalog(info.cwd), this.services.drainMs)
-      yield* Scope.addFinalizer(this.scope, Effect.sync(() => open.follower.detach()))
+      yield* Scope.addFinalizer(
+        this.scope,
+        Effect.sync(() => open.follower.detach()),
+      )
       return (this.state = yield* this.fill(open, setup, replay))
     })
-    const remember = (cause: Failure): Effect.Effect<void> => Effect.sync(() => void (this.isOpen || (this.state = cause)))
+    const remember = (cause: Failure): Effect.Effect<void> =>
+      Effect.sync(() => void (this.isOpen || (this.state = cause)))
     return Effect.andThen(this.requests.enter, Effect.tapError(opening, remember))
   }
 
@@ -153,7 +163,9 @@ export class Session {
           return settings.apply()
         })
         // If this fails, the next prompt applies it or fails in its stead.
-        const applying = this.spawn(Effect.ensuring(Effect.andThen(place.reached, Effect.ignore(apply)), Effect.sync(place.leave)))
+        const applying = this.spawn(
+          Effect.ensuring(Effect.andThen(place.reached, Effect.ignore(apply)), Effect.sync(place.leave)),
+        )
         if (place.first) yield* Fiber.await(applying)
         if (option === "approval" && settings.approval === "auto" && !this.turn?.cancelled) open.asks.approveWaiting()
         if (announce) settings.announce()
@@ -163,12 +175,19 @@ export class Session {
   }
 
   rename(title: string): Task {
-    return this.request((open) => Effect.map(open.context.backend.rename(open.context.ref, title), () => open.retitle(title)))
+    return this.request((open) =>
+      Effect.map(open.context.backend.rename(open.context.ref, title), () => open.retitle(title)),
+    )
   }
 
   /** Runs when all that was sent before it, prompts included, is over. */
   afterTurns<A>(task: (open: OpenSession) => Task<A>): Task<A> {
-    return Effect.scoped(Effect.flatMap(Effect.flatMap(this.joinTurns(), () => this.connected()), task))
+    return Effect.scoped(
+      Effect.flatMap(
+        Effect.flatMap(this.joinTurns(), () => this.connected()),
+        task,
+      ),
+    )
   }
 
   /** Waits for the answers to all prompts so far. */
@@ -182,7 +201,10 @@ export class Session {
       this.state = failure("session.not-found", "The session has been closed.", false)
       if (state instanceof OpenSession) {
         const { leftovers, context, mcp } = state
-        yield* atMost(CLOSE_MS, Effect.all([Effect.ignore(leftovers.clear(context.backend)), mcp.stop()], { concurrency: 2 }))
+        yield* atMost(
+          CLOSE_MS,
+          Effect.all([Effect.ignore(leftovers.clear(context.backend)), mcp.stop()], { concurrency: 2 }),
+        )
       }
       yield* Scope.close(this.scope, Exit.void)
     })
@@ -196,7 +218,10 @@ export class Session {
   private joinTurns(): Effect.Effect<void, never, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       const request = this.requests.take()
-      const place = yield* Effect.ensuring(Effect.andThen(request.reached, this.turns.reserve), Effect.sync(request.leave))
+      const place = yield* Effect.ensuring(
+        Effect.andThen(request.reached, this.turns.reserve),
+        Effect.sync(request.leave),
+      )
       if (place.first) {
         const starting = (this.starting = Deferred.makeUnsafe<void>())
         yield* Effect.addFinalizer(() => Deferred.succeed(starting, undefined))

@@ -37,7 +37,8 @@ export class Sessions {
   }
 
   create(setup: Setup, editorFor: EditorFor, alias?: string): Held<Opened> {
-    if (alias !== undefined && this.sessions.has(alias)) return Effect.fail(invalid(`The session id "${alias}" is in use.`))
+    if (alias !== undefined && this.sessions.has(alias))
+      return Effect.fail(invalid(`The session id "${alias}" is in use.`))
     const create = (backend: Backend): Task<Info> =>
       Effect.flatMap(usableCatalog(backend, setup.cwd), (catalog) =>
         catalog.models.length > 0 ? backend.create(setup.cwd, withDefaults(catalog, {}), alias) : NO_PROVIDER,
@@ -118,11 +119,20 @@ export class Sessions {
   }
 
   closeAll(): Effect.Effect<void> {
-    return Effect.forEach(this.sessions.values(), (session) => session.close(), { concurrency: "unbounded", discard: true })
+    return Effect.forEach(this.sessions.values(), (session) => session.close(), {
+      concurrency: "unbounded",
+      discard: true,
+    })
   }
 
   /** A session whose name is known is registered at once, so that requests sent right behind can find it. */
-  private open(name: string | undefined, locate: (backend: Backend) => Task<Info>, setup: Setup, editorFor: EditorFor, replay: boolean): Held<Opened> {
+  private open(
+    name: string | undefined,
+    locate: (backend: Backend) => Task<Info>,
+    setup: Setup,
+    editorFor: EditorFor,
+    replay: boolean,
+  ): Held<Opened> {
     const session = this.sessions.get(name ?? "") ?? new Session(this.services, name ?? "")
     if (name !== undefined) this.sessions.set(name, session)
     const abandon = Effect.suspend(() => {
@@ -130,15 +140,17 @@ export class Sessions {
       this.sessions.delete(name ?? "")
       return Effect.asVoid(Effect.forkDetach(Effect.andThen(session.settled, session.close())))
     })
-    return session.open(locate, (info) => editorFor(name ?? info.id), setup, replay).pipe(
-      Effect.tapError(() => abandon),
-      Effect.map((open) => {
-        const sessionId = name ?? open.context.ref.id
-        this.sessions.set(sessionId, session)
-        this.names.set(open.context.ref.id, sessionId)
-        return { sessionId, open }
-      }),
-    )
+    return session
+      .open(locate, (info) => editorFor(name ?? info.id), setup, replay)
+      .pipe(
+        Effect.tapError(() => abandon),
+        Effect.map((open) => {
+          const sessionId = name ?? open.context.ref.id
+          this.sessions.set(sessionId, session)
+          this.names.set(open.context.ref.id, sessionId)
+          return { sessionId, open }
+        }),
+      )
   }
 
   private onStored(id: string, task: (backend: Backend, info: Info) => Task): Task {

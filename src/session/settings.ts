@@ -18,7 +18,8 @@ export function withDefaults(catalog: Catalog, chosen: Selection): Selection {
   return { agent: chosen.agent ?? agent?.agent, model, variant }
 }
 
-const same = (a: Selection, b: Selection): boolean => a.agent === b.agent && a.model === b.model && a.variant === b.variant
+const same = (a: Selection, b: Selection): boolean =>
+  a.agent === b.agent && a.model === b.model && a.variant === b.variant
 
 export class Settings {
   approval: Approval = "ask"
@@ -50,13 +51,15 @@ export class Settings {
   choose(option: string, value: unknown): Failure | undefined {
     const { catalog, shown } = this
     const refuse = (known: readonly string[]): Failure => {
-      const some = known.length > 20 ? `${known.slice(0, 20).join(", ")} and ${known.length - 20} more` : known.join(", ")
+      const some =
+        known.length > 20 ? `${known.slice(0, 20).join(", ")} and ${known.length - 20} more` : known.join(", ")
       return invalid(`There is no ${option} ${JSON.stringify(value)}. Choose from ${some}.`)
     }
     switch (option) {
       case "model": {
         const named = catalog.models.find(({ id }) => id === value)
-        const model = named ?? catalog.models.find(({ id, variants }) => variants.some((name) => `${id}/${name}` === value))
+        const model =
+          named ?? catalog.models.find(({ id, variants }) => variants.some((name) => `${id}/${name}` === value))
         if (!model) return refuse(catalog.models.map(({ id }) => id))
         const kept = model.id === shown.model ? shown.variant : undefined
         this.shown = { ...shown, model: model.id, variant: named ? kept : String(value).slice(model.id.length + 1) }
@@ -99,7 +102,9 @@ export class Settings {
   /** Takes over a change that another client or the agent has made. */
   follow(selection?: Selection): Task {
     const { context } = this
-    const now = selection ? Effect.succeed(selection) : Effect.map(context.backend.get(context.ref), (info) => info.selection)
+    const now = selection
+      ? Effect.succeed(selection)
+      : Effect.map(context.backend.get(context.ref), (info) => info.selection)
     const adopt = (held: Selection): void => {
       if (same(held, this.held)) return
       this.held = held

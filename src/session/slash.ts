@@ -43,6 +43,8 @@ export function travel({ backend, ref }: SessionContext, way: "undo" | "redo"): 
     yield* backend.revert(ref, way === "undo" ? prompt.id : prompts[kept + 1]?.id)
     const words = prompt.blocks.map((block) => (block.type === "text" ? block.text : "")).join(" ")
     const quoted = `“${clipped(words.replace(/\s+/g, " ").trim(), 80).replace(/[\\`*_[\]<>]/g, "\\$&")}”`
-    return way === "undo" ? `Took back ${quoted} and what followed it. /redo brings it back.` : `Brought back ${quoted}.`
+    return way === "undo"
+      ? `Took back ${quoted} and what followed it. /redo brings it back.`
+      : `Brought back ${quoted}.`
   })
 }

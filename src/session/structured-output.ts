@@ -21,7 +21,12 @@ export function outputFormat(schema: unknown): Task<OutputFormat> {
     const problemOf = (output: unknown): string | undefined => {
       try {
         const { errors } = validator.validate(output)
-        return errors.slice(-5).map(({ instanceLocation, error }) => `${instanceLocation}: ${error}`).join(" ") || undefined
+        return (
+          errors
+            .slice(-5)
+            .map(({ instanceLocation, error }) => `${instanceLocation}: ${error}`)
+            .join(" ") || undefined
+        )
       } catch (cause) {
         return `The schema cannot be applied: ${String(cause)}`
       }
@@ -35,13 +40,17 @@ export function outputFormat(schema: unknown): Task<OutputFormat> {
       },
     }
   }
-  return Effect.tryPromise({ try: build, catch: (cause) => invalid(`_meta.outputSchema is not usable: ${String(cause)}`) })
+  return Effect.tryPromise({
+    try: build,
+    catch: (cause) => invalid(`_meta.outputSchema is not usable: ${String(cause)}`),
+  })
 }
 
 /** The whole reply, its fenced blocks from the last, or its outermost braces or brackets. */
 function jsonIn(reply: string): unknown[] {
   const blocks = reply.split(/^[ \t]*`{3,}\w*[ \t\r]*$/m).filter((_, index) => index % 2 === 1)
-  const between = (open: string, close: string): string => reply.slice(reply.indexOf(open), reply.lastIndexOf(close) + 1)
+  const between = (open: string, close: string): string =>
+    reply.slice(reply.indexOf(open), reply.lastIndexOf(close) + 1)
   return [reply, ...blocks.toReversed(), between("{", "}"), between("[", "]")].flatMap((text) => {
     try {
       return [JSON.parse(text) as unknown]

@@ -71,7 +71,9 @@ export class Tally {
         return this.lastStep?.finish === "length" ? "max_tokens" : "end_turn"
       case "failed": {
         const { errorName, message } = outcome.failure
-        return errorName === "prompt.undelivered" ? outcome.failure.with({ message: message + reported }) : outcome.failure
+        return errorName === "prompt.undelivered"
+          ? outcome.failure.with({ message: message + reported })
+          : outcome.failure
       }
       case "interrupted":
         // A reject with no message, in another client, ends the execution as a shutdown would.

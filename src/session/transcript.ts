@@ -58,6 +58,10 @@ export class Transcript {
       for (const part of parts.values()) if (part.state === "streaming") part.state = "blind"
   }
 
+  get holdsCalls(): boolean {
+    return [...this.messages.values()].some(({ held }) => held.length > 0)
+  }
+
   /** Sends the calls that are held back, since something that needs them cannot wait. */
   release(): News[] {
     return [...this.messages.values()].flatMap((message) => this.releaseOf(message))
@@ -74,7 +78,8 @@ export class Transcript {
       this.sealedUntil = Math.max(this.sealedUntil, at ?? 0)
     }
     const session = this.compacting?.session
-    const cut = session && !spared(session) ? this.apply({ type: "compaction", session, compaction: { status: end } }) : []
+    const cut =
+      session && !spared(session) ? this.apply({ type: "compaction", session, compaction: { status: end } }) : []
     return [...released, ...cut, ...this.calls.close(end, spared)]
   }
 
@@ -123,11 +128,11 @@ export class Transcript {
       }
       case "call":
         message.held.push(event.call)
-        return isBehind(message) && !event.call.end && !event.call.child ? [] : this.releaseOf(message)
+        return isBehind(message) && !event.call.child ? [] : this.releaseOf(message)
       case "step":
         if (message.stepped) return []
         message.stepped = true
-        return [{ type: "step", step: event.step, child }]
+        return [...this.releaseOf(message), { type: "step", step: event.step, child }]
     }
   }
 

@@ -41,7 +41,10 @@ export class Turn implements Observer {
   /** Background subagents whose report this turn has yet to see through, and those further down that still run. */
   private readonly background = new Set<string>()
   private readonly deeper = new Set<string>()
-  private readonly steers = new Map<string, { sent: Fiber.Fiber<unknown, Failure>; taken: Deferred.Deferred<boolean, Failure> }>()
+  private readonly steers = new Map<
+    string,
+    { sent: Fiber.Fiber<unknown, Failure>; taken: Deferred.Deferred<boolean, Failure> }
+  >()
   /** True once the first input is admitted, false if the turn ends before that. */
   private readonly accepted = Deferred.makeUnsafe<boolean>()
   private readonly expired = Deferred.makeUnsafe<void>()
@@ -91,7 +94,11 @@ export class Turn implements Observer {
       const sent = spawn(backend.submit(ref, { type: "prompt", blocks, steer: true, id, selection: this.selection }))
       this.steers.set(id, { sent, taken })
       this.stage.follower.transcript.known(id)
-      const receipt = yield* Effect.catchIf(Fiber.join(sent), ({ accepted }) => accepted === "unknown", () => Effect.succeed({}))
+      const receipt = yield* Effect.catchIf(
+        Fiber.join(sent),
+        ({ accepted }) => accepted === "unknown",
+        () => Effect.succeed({}),
+      )
       this.nameUnread(receipt)
       return yield* Deferred.await(taken)
     })
@@ -117,7 +124,9 @@ export class Turn implements Observer {
       Deferred.doneUnsafe(this.accepted, Effect.succeed(false))
       this.listLeftovers()
       const tidy = Effect.andThen(
-        Effect.suspend(() => (leftovers.any ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void)),
+        Effect.suspend(() =>
+          leftovers.any ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void,
+        ),
         Effect.suspend(() => follower.completeOverwrites()),
       )
       const limit = this.deadline ? this.abandoned : Effect.sleep(TIDY_MS)
@@ -172,7 +181,8 @@ export class Turn implements Observer {
         this.nameUnread(receipt)
         tell({ type: "acknowledged", id: receipt.id })
       },
-      onFailure: (cause) => tell(cause.accepted === "unknown" ? { type: "unacknowledged" } : { type: "refused", failure: cause }),
+      onFailure: (cause) =>
+        tell(cause.accepted === "unknown" ? { type: "unacknowledged" } : { type: "refused", failure: cause }),
     })
     context.spawn(Effect.ensuring(sending, Deferred.succeed(sent, undefined)))
     return driver.verdict
@@ -181,7 +191,12 @@ export class Turn implements Observer {
   /** A background subagent's end wakes its parent with a report, and the answer to that belongs to this turn. */
   private awaitReport(child: string): Effect.Effect<Verdict> {
     const { backend, ref } = this.stage.context
-    const driver = this.drive(child, Effect.andThen(backend.wait({ ...ref, id: child }), backend.wait(ref)), Effect.void, false)
+    const driver = this.drive(
+      child,
+      Effect.andThen(backend.wait({ ...ref, id: child }), backend.wait(ref)),
+      Effect.void,
+      false,
+    )
     driver.feed({ type: "acknowledged", id: child })
     return Effect.map(driver.verdict, (verdict) => (reportMissing(verdict) ? LOST : verdict))
   }
@@ -190,7 +205,9 @@ export class Turn implements Observer {
     const { context, follower, leftovers, drainMs } = this.stage
     const { ref, spawn } = context
     const withdraw = (backend: Backend): Task<boolean> =>
-      Effect.suspend(() => (delivered(driver.state) ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target)))
+      Effect.suspend(() =>
+        delivered(driver.state) ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target),
+      )
     const halt = (backend: Backend): Task => this.halt(backend)
     const stop = Effect.fnUntraced(function* (backend: Backend) {
       // An interrupt that overtakes the prompt would be lost.
@@ -246,7 +263,9 @@ export class Turn implements Observer {
     }
     for (const [id, { sent }] of this.steers)
       leftovers.add((backend) =>
-        Effect.map(Effect.andThen(Fiber.await(sent), backend.withdraw(context.ref, id)), (gone) => this.steerEnded(id, !gone)),
+        Effect.map(Effect.andThen(Fiber.await(sent), backend.withdraw(context.ref, id)), (gone) =>
+          this.steerEnded(id, !gone),
+        ),
       )
     this.dismissAsks()
     if (!this.stillWorking) return
@@ -263,7 +282,9 @@ export class Turn implements Observer {
     const { context, follower, asks, leftovers } = this.stage
     const { calls } = follower.transcript
     for (const ask of asks.withdraw(({ call }) => this.stillWorking || !calls.isOpen(call ?? "")))
-      leftovers.add((backend) => backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }))
+      leftovers.add((backend) =>
+        backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }),
+      )
   }
 
   private steerEnded(id: string, taken: boolean): void {
@@ -274,7 +295,11 @@ export class Turn implements Observer {
 
   private nameUnread({ unread = [] }: Receipt): void {
     for (const name of this.over ? [] : unread)
-      this.stage.context.editor.send({ type: "notice", severity: "warning", text: `The model got only the name of ${name}.` })
+      this.stage.context.editor.send({
+        type: "notice",
+        severity: "warning",
+        text: `The model got only the name of ${name}.`,
+      })
   }
 }
 
@@ -282,4 +307,3 @@ const LOST: Verdict = { outcome: { type: "lost" }, accepted: true }
 
 const reportMissing = ({ outcome }: Verdict): boolean =>
   outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
-

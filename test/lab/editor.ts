@@ -105,8 +105,15 @@ export class Editor extends EventEmitter {
 
   async load(sessionId: string, params: object = {}) {
     const from = this.frames.length
-    const [method, replay] = this.protocol === 1 ? ["session/load", {}] : ["session/resume", { replayFrom: { type: "start" } }]
-    const response = await this.request(method, { sessionId, cwd: this.#options.cwd, mcpServers: [], ...replay, ...params })
+    const [method, replay] =
+      this.protocol === 1 ? ["session/load", {}] : ["session/resume", { replayFrom: { type: "start" } }]
+    const response = await this.request(method, {
+      sessionId,
+      cwd: this.#options.cwd,
+      mcpServers: [],
+      ...replay,
+      ...params,
+    })
     return Object.assign(this.shown(sessionId, from), { response })
   }
 
@@ -118,7 +125,9 @@ export class Editor extends EventEmitter {
     let [last, ending] = [response, response.result ?? { error: response.error }]
     if (this.protocol === 2 && response.result) {
       const isIdle = ({ params: about }) => about?.sessionId === sessionId && about.update?.state === "idle"
-      last = await this.until(isIdle, this.frames.indexOf(response)).catch((error) => ({ params: { update: { error } } }))
+      last = await this.until(isIdle, this.frames.indexOf(response)).catch((error) => ({
+        params: { update: { error } },
+      }))
       ending = { ...last.params.update, ...response.result }
       if (ending.error) delete ending.stopReason
     }
@@ -131,11 +140,18 @@ export class Editor extends EventEmitter {
   }
 
   set(sessionId: string, configId: string, value: string) {
-    return this.request("session/set_config_option", { sessionId, configId, value, ...(this.protocol === 2 && { type: "id" }) })
+    return this.request("session/set_config_option", {
+      sessionId,
+      configId,
+      value,
+      ...(this.protocol === 2 && { type: "id" }),
+    })
   }
 
   shown(sessionId: string, from = 0, to?: number) {
-    const updates = this.frames.slice(from, to).filter(({ method, params }) => method === "session/update" && params.sessionId === sessionId)
+    const updates = this.frames
+      .slice(from, to)
+      .filter(({ method, params }) => method === "session/update" && params.sessionId === sessionId)
     return new Shown(updates.map(({ params }) => params.update))
   }
 
@@ -151,7 +167,8 @@ export class Editor extends EventEmitter {
 
   /** Waits until a frame holds this text. */
   sees(text: string, from = 0) {
-    const decoded = ({ params }) => (params?.update?.sessionUpdate === "terminal_output_chunk" ? atob(params.update.data) : "")
+    const decoded = ({ params }) =>
+      params?.update?.sessionUpdate === "terminal_output_chunk" ? atob(params.update.data) : ""
     return this.until((frame) => (JSON.stringify(frame) + decoded(frame)).includes(text), from)
   }
 
@@ -195,7 +212,8 @@ export class Editor extends EventEmitter {
   }
 
   #check(frame, answers?: string) {
-    const complain = (problem?: string | false) => problem && this.problems.push(`${problem}: ${JSON.stringify(frame).slice(0, 400)}`)
+    const complain = (problem?: string | false) =>
+      problem && this.problems.push(`${problem}: ${JSON.stringify(frame).slice(0, 400)}`)
     complain(problemWith(this.protocol, frame, answers))
     complain(!frame.method && !answers && typeof frame.id === "number" && frame.id <= this.#id && "A second response")
     if (frame.result?.sessionId) this.#sessions.add(frame.result.sessionId)
@@ -209,8 +227,11 @@ export class Editor extends EventEmitter {
     }
     complain(!this.#sessions.has(sessionId) && "An update for a session that the editor does not know yet")
     if (update.sessionUpdate === "state_update" && update.state === "running") this.#running.add(sessionId)
-    if (update.sessionUpdate === "state_update" && update.stopReason) complain(!this.#running.delete(sessionId) && "A second idle")
+    if (update.sessionUpdate === "state_update" && update.stopReason)
+      complain(!this.#running.delete(sessionId) && "A second idle")
     const inTurn = this.#running.has(sessionId) || mine.some(({ method }) => /prompt|load|resume/.test(method))
-    complain(OF_A_TURN.test(update.sessionUpdate) && !inTurn && !this.betweenTurns && "An update after its turn's answer")
+    complain(
+      OF_A_TURN.test(update.sessionUpdate) && !inTurn && !this.betweenTurns && "An update after its turn's answer",
+    )
   }
 }

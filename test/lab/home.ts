@@ -25,7 +25,8 @@ export function write(path: string, content: string | Buffer) {
 }
 
 export function permissionsOf(major: Major, effects: NonNullable<HomeOptions["permissions"]>) {
-  if (major === 2) return { permissions: Object.entries(effects).map(([action, effect]) => ({ action, resource: "*", effect })) }
+  if (major === 2)
+    return { permissions: Object.entries(effects).map(([action, effect]) => ({ action, resource: "*", effect })) }
   const { shell, ...others } = effects
   return { permission: { ...others, ...(shell && { bash: shell }) } }
 }
@@ -44,7 +45,11 @@ function configuration(major: Major, baseURL: string, { permissions = {}, models
   }
   const variants = efforts.map((id) => ({ id, body: { reasoning_effort: id } }))
   const model = { capabilities: { tools: true, input, output: ["text"] }, limit, cost, variants }
-  const lab = { package: "aisdk:@ai-sdk/openai-compatible", settings: { apiKey: API_KEY, baseURL }, models: each(model) }
+  const lab = {
+    package: "aisdk:@ai-sdk/openai-compatible",
+    settings: { apiKey: API_KEY, baseURL },
+    models: each(model),
+  }
   return { model: "lab/one", providers: { lab }, ...permissionsOf(major, permissions) }
 }
 
@@ -74,7 +79,9 @@ export function makeHome(major: Major, modelUrl: string, options: HomeOptions = 
     ...(process.env.SystemRoot && { SystemRoot: process.env.SystemRoot }),
     HOME: home,
     USERPROFILE: home,
-    ...Object.fromEntries(["CONFIG", "DATA", "STATE", "CACHE"].map((x) => [`XDG_${x}_HOME`, join(home, x.toLowerCase())])),
+    ...Object.fromEntries(
+      ["CONFIG", "DATA", "STATE", "CACHE"].map((x) => [`XDG_${x}_HOME`, join(home, x.toLowerCase())]),
+    ),
     OPENCODE_DB: join(home, "opencode.db"),
     OPENCODE_MODELS_PATH: join(home, "models.json"),
     ...Object.fromEntries(disabled.map((name) => [`OPENCODE_DISABLE_${name}`, "true"])),

@@ -1,12 +1,13 @@
 // Real opencode, offline, with a scripted model and scripted editors. Tests, faults, the benchmark and the demo share it.
-import { execFileSync } from "node:child_process"
-import { mkdirSync, rmSync } from "node:fs"
+import { execFileSync, spawn, type ChildProcess } from "node:child_process"
+import { existsSync, mkdirSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import Database from "libsql"
 import { Editor, OURS, type EditorOptions } from "./editor.ts"
 import { makeHome, permissionsOf, write, type HomeOptions } from "./home.ts"
 import { opencodeBinary, type Major } from "./install.ts"
 import { startModel } from "./model.ts"
+import { eventually } from "./processes.ts"
 import { PASSWORD, startServer, type Server } from "./server.ts"
 
 export interface Launch extends Partial<EditorOptions> {
@@ -21,6 +22,7 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
   const home = makeHome(major, model.url, options)
   const editors: Editor[] = []
   let server: Promise<Server> | undefined
+  const services: ChildProcess[] = []
   let projects = 0
 
   function sql(statement: string) {
@@ -36,12 +38,34 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
     tools: toolsOf(major),
     server: () => (server ??= startServer(major, home)),
 
+    /** Starts opencode 2's background service, and waits until it has registered itself. */
+    async service() {
+      const child = spawn(opencodeBinary(2), ["serve", "--service", "--port", "0"], {
+        env: home.env,
+        cwd: home.home,
+        stdio: "ignore",
+      })
+      services.push(child)
+      await eventually(
+        () => existsSync(join(home.env.XDG_STATE_HOME, "opencode", "service.json")),
+        "the service has registered",
+      )
+      return child
+    },
+
     /** Starts an agent and sends it nothing. */
     async launch({ args = [], server: url, command, env, ...rest }: Launch = {}) {
       const attach = command || url === false ? [] : ["--server", url ?? (await lab.server()).url]
-      const own = { ACP_OPENCODE_OPENCODE: opencodeBinary(major), ...(url !== false && { OPENCODE_PASSWORD: PASSWORD }) }
+      const own = {
+        ACP_OPENCODE_OPENCODE: opencodeBinary(major),
+        ...(url !== false && { OPENCODE_PASSWORD: PASSWORD }),
+      }
       const trace = process.env.LAB_TRACE && { ACP_OPENCODE_TRACE: process.env.LAB_TRACE }
-      const editor = new Editor([...(command ?? OURS), ...attach, ...args], { cwd: home.cwd, ...rest, env: { ...home.env, ...own, ...trace, ...env } })
+      const editor = new Editor([...(command ?? OURS), ...attach, ...args], {
+        cwd: home.cwd,
+        ...rest,
+        env: { ...home.env, ...own, ...trace, ...env },
+      })
       editors.push(editor)
       return editor
     },
@@ -65,8 +89,17 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
     /** Makes a session's durable writes fail as on a full disk, until the returned function is called. */
     breakWrites(session: string, which: "all" | "delivery" = "all") {
       const places = {
-        2: { all: [["event_sequence", "NEW.aggregate_id"]], delivery: [["session_message", "NEW.session_id", "AND NEW.type = 'user'"]] },
-        1: { all: [["message", "NEW.session_id"], ["part", "NEW.session_id"]], delivery: [["part", "NEW.session_id"]] },
+        2: {
+          all: [["event_sequence", "NEW.aggregate_id"]],
+          delivery: [["session_message", "NEW.session_id", "AND NEW.type = 'user'"]],
+        },
+        1: {
+          all: [
+            ["message", "NEW.session_id"],
+            ["part", "NEW.session_id"],
+          ],
+          delivery: [["part", "NEW.session_id"]],
+        },
       }[major][which]
       const triggers = places.flatMap(([table, column, more = ""]) =>
         ["INSERT", "UPDATE"].map((verb) => ({
@@ -88,6 +121,7 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
     async close() {
       await lab.closeEditors()
       await (await server)?.stop()
+      for (const service of services) service.kill("SIGKILL")
       model.close()
       rmSync(home.home, { recursive: true, force: true, maxRetries: 5 })
     },
@@ -104,7 +138,10 @@ function toolsOf(major: Major) {
     shell: (command: string, more = {}) => ({ tool: major === 2 ? "shell" : "bash", input: { command, ...more } }),
     read: (path: string, more = {}) => ({ tool: "read", input: { ...file(path), ...more } }),
     write: (path: string, content: string) => ({ tool: "write", input: { ...file(path), content } }),
-    edit: (path: string, oldString: string, newString: string) => ({ tool: "edit", input: { ...file(path), oldString, newString } }),
+    edit: (path: string, oldString: string, newString: string) => ({
+      tool: "edit",
+      input: { ...file(path), oldString, newString },
+    }),
     patch: (patchText: string) => ({ tool: major === 2 ? "patch" : "apply_patch", input: { patchText } }),
     question: (...questions: object[]) => ({ tool: "question", input: { questions } }),
     subagent: (description: string, prompt: string, more = {}) =>

@@ -3,12 +3,26 @@ const { writeFileSync } = require("node:fs")
 
 function answer({ id, method, params }, identity) {
   const results = {
-    initialize: { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "lab", version: "1" } },
-    "tools/list": { tools: ["whoami", "wipe"].map((name) => ({ name, description: name, inputSchema: { type: "object", properties: {} } })) },
+    initialize: {
+      protocolVersion: params?.protocolVersion,
+      capabilities: { tools: {} },
+      serverInfo: { name: "lab", version: "1" },
+    },
+    "tools/list": {
+      tools: ["whoami", "wipe"].map((name) => ({
+        name,
+        description: name,
+        inputSchema: { type: "object", properties: {} },
+      })),
+    },
     "tools/call": { content: [{ type: "text", text: `${params?.name} by ${identity}` }] },
   }
   if (id === undefined) return undefined
-  return JSON.stringify({ jsonrpc: "2.0", id, ...(results[method] ? { result: results[method] } : { error: { code: -32601, message: method } }) })
+  return JSON.stringify({
+    jsonrpc: "2.0",
+    id,
+    ...(results[method] ? { result: results[method] } : { error: { code: -32601, message: method } }),
+  })
 }
 
 exports.answer = answer

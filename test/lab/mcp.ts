@@ -15,5 +15,9 @@ export const serversIn = (request): string[] => [...new Set(JSON.stringify(reque
 /** A step that calls a tool of the first of them, unless another is named. 2.x calls them from a script. */
 export const callTool = (lab: Lab, tool: string, named?: string) => (request) => {
   const server = named ?? serversIn(request)[0]
-  return [lab.major === 2 ? { tool: "execute", input: { code: `return await tools.${server}.${tool}({})` } } : { tool: `${server}_${tool}`, input: {} }]
+  return [
+    lab.major === 2
+      ? { tool: "execute", input: { code: `return await tools.${server}.${tool}({})` } }
+      : { tool: `${server}_${tool}`, input: {} },
+  ]
 }

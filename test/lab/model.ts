@@ -25,7 +25,9 @@ export interface Script {
 const SUMMARY_HEADING = /^#{2,3} .+$/gm
 
 export const textOf = (message) =>
-  typeof message.content === "string" ? message.content : (message.content ?? []).map((part) => part.text ?? "").join("")
+  typeof message.content === "string"
+    ? message.content
+    : (message.content ?? []).map((part) => part.text ?? "").join("")
 
 export async function startModel() {
   const scripts: { steps: (Step | ((request) => Step))[]; requests: any[] }[] = []

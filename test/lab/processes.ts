@@ -4,11 +4,18 @@ import { setTimeout as sleep } from "node:timers/promises"
 export const POSIX = process.platform !== "win32"
 
 function table() {
-  const rows = execFileSync("ps", ["-Aww", "-o", "pid=,ppid=,stat=,rss=,args="], { encoding: "utf8" }).trim().split("\n")
+  const rows = execFileSync("ps", ["-Aww", "-o", "pid=,ppid=,stat=,rss=,args="], { encoding: "utf8" })
+    .trim()
+    .split("\n")
   return rows
     .map((row) => /^\s*(\d+)\s+(\d+)\s+(\S+)\s+(\d+)\s+(.*)/.exec(row)!)
     .filter((row) => row && !row[3].startsWith("Z"))
-    .map(([, pid, parent, , kilobytes, command]) => ({ pid: +pid, parent: +parent, megabytes: +kilobytes / 1024, command }))
+    .map(([, pid, parent, , kilobytes, command]) => ({
+      pid: +pid,
+      parent: +parent,
+      megabytes: +kilobytes / 1024,
+      command,
+    }))
 }
 
 /** A process and all its living descendants. */
@@ -19,7 +26,8 @@ export function family(pid: number) {
   return found
 }
 
-export const serversOf = (agent: number) => family(agent).filter(({ pid, command }) => pid !== agent && /opencode\S* serve/.test(command))
+export const serversOf = (agent: number) =>
+  family(agent).filter(({ pid, command }) => pid !== agent && /opencode\S* serve/.test(command))
 
 export function isAlive(pid: number) {
   if (POSIX) return table().some((each) => each.pid === pid)
@@ -39,4 +47,5 @@ export async function eventually<T>(look: () => T | Promise<T>, what: string, ms
   throw new Error(`Timed out waiting until ${what}`)
 }
 
-export const gone = (...pids: number[]) => eventually(() => !pids.some(isAlive), `the processes ${pids.join(", ")} are gone`)
+export const gone = (...pids: number[]) =>
+  eventually(() => !pids.some(isAlive), `the processes ${pids.join(", ")} are gone`)

@@ -92,17 +92,24 @@ export class Relay {
     if (fate === "cut") return void response.destroy()
     if (fate === "hang") return
     if (typeof fate === "number")
-      return void response.writeHead(fate, { "content-type": "application/json" }).end('{"message":"Refused by the relay"}')
+      return void response
+        .writeHead(fate, { "content-type": "application/json" })
+        .end('{"message":"Refused by the relay"}')
 
-    const upstream = forward(this.target + url, { method, headers: { ...headers, connection: "close" }, agent: false }, (answer) => {
-      answer.on("error", () => response.destroy())
-      if (fate === "lose") return void response.destroy()
-      if (fate === "garble") return void response.writeHead(200, { "content-type": "application/json" }).end('{"data":[{"id":')
-      const { connection: _, ...passed } = answer.headers
-      response.writeHead(answer.statusCode!, passed)
-      if (FEED.test(url) && answer.statusCode === 200) this.#relayFeed(answer, response)
-      else answer.pipe(response)
-    })
+    const upstream = forward(
+      this.target + url,
+      { method, headers: { ...headers, connection: "close" }, agent: false },
+      (answer) => {
+        answer.on("error", () => response.destroy())
+        if (fate === "lose") return void response.destroy()
+        if (fate === "garble")
+          return void response.writeHead(200, { "content-type": "application/json" }).end('{"data":[{"id":')
+        const { connection: _, ...passed } = answer.headers
+        response.writeHead(answer.statusCode!, passed)
+        if (FEED.test(url) && answer.statusCode === 200) this.#relayFeed(answer, response)
+        else answer.pipe(response)
+      },
+    )
     upstream.on("error", () => response.destroy())
     response.on("close", () => upstream.destroy())
     request.pipe(upstream)

@@ -7,7 +7,9 @@ const definitions = {}
 
 function definitionsOf(protocol: number) {
   if (!definitions[protocol]) {
-    const { $defs } = createRequire(import.meta.url)(`@agentclientprotocol/sdk/schema/v${protocol}/schema.unstable.json`)
+    const { $defs } = createRequire(import.meta.url)(
+      `@agentclientprotocol/sdk/schema/v${protocol}/schema.unstable.json`,
+    )
     ajv.addSchema({ $defs }, `v${protocol}`)
     definitions[protocol] = Object.entries<any>($defs)
   }
@@ -24,5 +26,7 @@ export function problemWith(protocol: number, frame, answers?: string): string |
   // Responses to extensions have no schema; all that the agent itself starts must have one.
   if (!name) return frame.method && `${method} is not in the schema`
   const validate = ajv.getSchema(`v${protocol}#/$defs/${name}`)!
-  return validate(frame.error ?? frame.params ?? frame.result) ? undefined : `${name}: ${ajv.errorsText(validate.errors?.slice(0, 3))}`
+  return validate(frame.error ?? frame.params ?? frame.result)
+    ? undefined
+    : `${name}: ${ajv.errorsText(validate.errors?.slice(0, 3))}`
 }

@@ -17,7 +17,8 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
   const kill = () => child.kill("SIGKILL")
   process.on("exit", kill)
   let url: string | undefined
-  for await (const line of createInterface({ input: child.stdout })) if ((url = /http:\/\/[\d.:]+/.exec(line)?.[0])) break
+  for await (const line of createInterface({ input: child.stdout }))
+    if ((url = /http:\/\/[\d.:]+/.exec(line)?.[0])) break
   if (!url) throw new Error("opencode serve ended without an address")
   child.stdout.resume()
 
@@ -31,9 +32,12 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
   }
   const session = (id: string) => `${major === 2 ? "/api" : ""}/session/${id}`
   const at = (cwd: string) => `?${major === 2 ? "location[directory]" : "directory"}=${encodeURIComponent(cwd)}`
-  const listed = (paths: string[], cwd: string) => Promise.all(paths.map((path) => api("GET", path + at(cwd)))).then((lists) => lists.flat())
+  const listed = (paths: string[], cwd: string) =>
+    Promise.all(paths.map((path) => api("GET", path + at(cwd)))).then((lists) => lists.flat())
   const asks = async (id: string, cwd: string) =>
-    (await listed(major === 2 ? ["/api/permission/request", "/api/form"] : ["/permission", "/question"], cwd)).filter(({ sessionID }) => sessionID === id)
+    (await listed(major === 2 ? ["/api/permission/request", "/api/form"] : ["/permission", "/question"], cwd)).filter(
+      ({ sessionID }) => sessionID === id,
+    )
 
   return {
     url,
@@ -45,7 +49,9 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
     interrupt: (id: string) => api("POST", `${session(id)}/${major === 2 ? "interrupt" : "abort"}`),
     remove: (id: string) => api("DELETE", session(id)),
     prompt: (id: string, text: string) =>
-      major === 2 ? api("POST", `${session(id)}/prompt`, { text }) : api("POST", `${session(id)}/prompt_async`, { parts: [{ type: "text", text }] }),
+      major === 2
+        ? api("POST", `${session(id)}/prompt`, { text })
+        : api("POST", `${session(id)}/prompt_async`, { parts: [{ type: "text", text }] }),
     reply: (ask, cwd: string, reply: string) =>
       major === 2
         ? api("POST", `${session(ask.sessionID)}/permission/${ask.id}/reply`, { decision: reply })
@@ -55,7 +61,11 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
     async leftovers(id: string, cwd: string) {
       const busy = await api("GET", major === 2 ? "/api/session/active" : `/session/status${at(cwd)}`)
       const inbox = major === 2 ? await api("GET", `${session(id)}/inbox`).catch(() => []) : []
-      return [...(id in busy ? ["a running turn"] : []), ...inbox.map(() => "an input"), ...(await asks(id, cwd)).map(() => "an ask")]
+      return [
+        ...(id in busy ? ["a running turn"] : []),
+        ...inbox.map(() => "an input"),
+        ...(await asks(id, cwd)).map(() => "an ask"),
+      ]
     },
 
     async stop() {

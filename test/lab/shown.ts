@@ -11,11 +11,15 @@ export class Shown {
   }
 
   get text() {
-    return this.of("agent_message_chunk").map(({ content }) => content.text).join("")
+    return this.of("agent_message_chunk")
+      .map(({ content }) => content.text)
+      .join("")
   }
 
   get thoughts() {
-    return this.of("agent_thought_chunk").map(({ content }) => content.text).join("")
+    return this.of("agent_thought_chunk")
+      .map(({ content }) => content.text)
+      .join("")
   }
 
   /** The blocks of the user's messages. */

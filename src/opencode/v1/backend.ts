@@ -30,7 +30,8 @@ interface Notes {
   readonly instructions?: Readonly<Record<string, string>>
 }
 
-const notesOf = ({ metadata }: Pick<Session, "metadata">): Notes => (metadata?.[METADATA_KEY] as Notes | undefined) ?? {}
+const notesOf = ({ metadata }: Pick<Session, "metadata">): Notes =>
+  (metadata?.[METADATA_KEY] as Notes | undefined) ?? {}
 
 function infoOf(session: Session): Info {
   const { id, directory, cost = 0, time, model, tokens } = session
@@ -57,17 +58,23 @@ export const makeBackend: MakeBackend = (link) => {
   /** A fork announces its copies of old messages as new ones, and those events trail its response. */
   const copied = new Set<string>()
   const systems = new Map<string, string | undefined>()
-  const where = ({ id, cwd }: Ref): { sessionID: string; directory?: string } => ({ sessionID: id, directory: cwd || undefined })
+  const where = ({ id, cwd }: Ref): { sessionID: string; directory?: string } => ({
+    sessionID: id,
+    directory: cwd || undefined,
+  })
 
   function remember(stored: Session): Session {
     systems.set(stored.id, Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined)
     return stored
   }
-  const get = (ref: Ref): Task<Session> => link.ask(async (options) => remember((await session.get(where(ref), strict(options))).data))
+  const get = (ref: Ref): Task<Session> =>
+    link.ask(async (options) => remember((await session.get(where(ref), strict(options))).data))
   const note = (stored: Session, notes: Notes): Task<Session> =>
     link.ask(async (options) => {
       const metadata = { ...stored.metadata, [METADATA_KEY]: { ...notesOf(stored), ...notes } }
-      return remember((await session.update({ sessionID: stored.id, directory: stored.directory, metadata }, strict(options))).data)
+      return remember(
+        (await session.update({ sessionID: stored.id, directory: stored.directory, metadata }, strict(options))).data,
+      )
     })
   const { busy, ...working } = work(client, link, (ref) =>
     Effect.map(systems.has(ref.id) ? Effect.void : Effect.asVoid(get(ref)), () => systems.get(ref.id)),
@@ -113,7 +120,8 @@ export const makeBackend: MakeBackend = (link) => {
       link.ask(async (options) => {
         const { data: statuses } = await session.status({ directory }, strict(options))
         // Disposing of a folder's instance aborts its turns.
-        if (Object.values(statuses).every(({ type }) => type === "idle")) await client.instance.dispose({ directory }, strict(options))
+        if (Object.values(statuses).every(({ type }) => type === "idle"))
+          await client.instance.dispose({ directory }, strict(options))
         catalogs.forget(directory)
       }),
 
@@ -123,14 +131,18 @@ export const makeBackend: MakeBackend = (link) => {
         return infoOf(remember((await session.create({ directory, metadata }, strict(options))).data))
       }),
     // Any other id would get a bare 500.
-    get: (ref) => (ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session.")),
+    get: (ref) =>
+      ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session."),
     fork: Effect.fnUntraced(function* (ref: Ref) {
       const { selection } = infoOf(yield* get(ref))
-      const forked = yield* link.once(async (options) => remember((await session.fork(where(ref), strict(options))).data))
+      const forked = yield* link.once(async (options) =>
+        remember((await session.fork(where(ref), strict(options))).data),
+      )
       for (const { info } of yield* messagesSince({ ...ref, id: forked.id }, 0)) copied.add(info.id)
       return { ...infoOf(notesOf(forked).alias ? yield* note(forked, { alias: undefined }) : forked), selection }
     }),
-    rename: (ref, title) => Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),
+    rename: (ref, title) =>
+      Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),
     remove: (ref) => Effect.asVoid(link.ask((options) => session.delete(where(ref), strict(options)))),
     list: (directory, cursor) =>
       link.ask(async (options) => {
@@ -138,10 +150,13 @@ export const makeBackend: MakeBackend = (link) => {
         const { data, response } = await client.experimental.session.list(query, strict(options))
         return { sessions: data.map(infoOf), next: response.headers.get("x-next-cursor") ?? undefined }
       }),
-    children: (ref) => link.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
+    children: (ref) =>
+      link.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
     select: (_, held) => Effect.succeed(held),
     instruct: (ref, key, words) =>
-      Effect.flatMap(get(ref), (stored) => Effect.asVoid(note(stored, { instructions: { ...notesOf(stored).instructions, [key]: words } }))),
+      Effect.flatMap(get(ref), (stored) =>
+        Effect.asVoid(note(stored, { instructions: { ...notesOf(stored).instructions, [key]: words } })),
+      ),
 
     // Its events carry no sequence number that a read could be checked against.
     caughtUp: () => Effect.never,
@@ -149,18 +164,25 @@ export const makeBackend: MakeBackend = (link) => {
     read: Effect.fnUntraced(function* (ref: Ref, since) {
       const running = yield* busy(ref)
       const [messages, { revert }] = yield* Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
-      const events = yield* link.once(async () => recordOf(messages, running).map((fact) => ({ ...fact, session: ref.id })))
+      const events = yield* link.once(async () =>
+        recordOf(messages, running).map((fact) => ({ ...fact, session: ref.id })),
+      )
       return { busy: running, events, undoneFrom: revert?.messageID }
     }),
 
     revert: (ref, messageID) =>
       link.ask(async (options) => {
-        await (messageID ? session.revert({ ...where(ref), messageID }, strict(options)) : session.unrevert(where(ref), strict(options)))
+        await (messageID
+          ? session.revert({ ...where(ref), messageID }, strict(options))
+          : session.unrevert(where(ref), strict(options)))
       }),
 
     asks: (directory) =>
       link.ask(async (options) => {
-        const [permissions, questions] = await Promise.all([client.permission.list({ directory }, strict(options)), client.question.list({ directory }, strict(options))])
+        const [permissions, questions] = await Promise.all([
+          client.permission.list({ directory }, strict(options)),
+          client.question.list({ directory }, strict(options)),
+        ])
         return [...permissions.data.map(permissionOf), ...questions.data.map(questionsOf)]
       }),
 
@@ -169,9 +191,14 @@ export const makeBackend: MakeBackend = (link) => {
       const message = reply.type === "reject" ? reply.message : undefined
       const send = link.ask<unknown>((options) => {
         if (ask.type === "permission")
-          return client.permission.reply({ ...to, reply: reply.type === "answers" ? "reject" : reply.type, message }, strict(options))
+          return client.permission.reply(
+            { ...to, reply: reply.type === "answers" ? "reject" : reply.type, message },
+            strict(options),
+          )
         // Rejecting a question would end the turn, so the refusal is given as its answer.
-        const answers = ask.questions.map(({ key }) => [(reply.type === "answers" ? reply.answers[key] : message) ?? []].flat().map(String))
+        const answers = ask.questions.map(({ key }) =>
+          [(reply.type === "answers" ? reply.answers[key] : message) ?? []].flat().map(String),
+        )
         return client.question.reply({ ...to, answers }, strict(options))
       })
       return ignoring([404], send)
@@ -181,7 +208,10 @@ export const makeBackend: MakeBackend = (link) => {
 
     textBefore: Effect.fnUntraced(function* (ref: Ref, messageID, path, patient) {
       const look = link.ask(async (options) => {
-        const [diffs, paths] = await Promise.all([session.diff({ ...where(ref), messageID }, strict(options)), client.path.get({ directory: ref.cwd }, strict(options))])
+        const [diffs, paths] = await Promise.all([
+          session.diff({ ...where(ref), messageID }, strict(options)),
+          client.path.get({ directory: ref.cwd }, strict(options)),
+        ])
         return { text: oldTextIn(diffs.data, paths.data.worktree, path), snapshots: paths.data.worktree !== "/" }
       })
       for (let polls = 1; ; polls++, yield* Effect.sleep(DIFF_POLL_MS)) {
@@ -195,11 +225,25 @@ export const makeBackend: MakeBackend = (link) => {
         const { permission: held = [] } = (await session.get(where(ref), strict(options))).data
         const agents = names.length > 0 ? (await client.app.agents({ directory: ref.cwd }, strict(options))).data : []
         const configured = agents.find(({ name }) => name === agent)?.permission ?? []
-        const carried = carriedRules(ref.id, names, configured.map(({ permission, pattern, action }) => ({ action: permission, resource: pattern, effect: action })))
+        const carried = carriedRules(
+          ref.id,
+          names,
+          configured.map(({ permission, pattern, action }) => ({
+            action: permission,
+            resource: pattern,
+            effect: action,
+          })),
+        )
         // An update appends.
         const missing = [...carried, ...isolatingRules(ref.id)]
-          .map(({ action, resource, effect }): PermissionRule => ({ permission: action, pattern: resource, action: effect }))
-          .filter((rule) => !held.some(({ permission, action }) => permission === rule.permission && action === rule.action))
+          .map(({ action, resource, effect }): PermissionRule => ({
+            permission: action,
+            pattern: resource,
+            action: effect,
+          }))
+          .filter(
+            (rule) => !held.some(({ permission, action }) => permission === rule.permission && action === rule.action),
+          )
         if (missing.length > 0) await session.update({ ...where(ref), permission: missing }, strict(options))
       }),
 
@@ -213,11 +257,15 @@ export const makeBackend: MakeBackend = (link) => {
       link.ask(async (options) => {
         const server = serverName(id, name)
         const status = (await client.mcp.add({ directory: cwd, name: server, config }, strict(options))).data[server]
-        if (status?.status !== "connected") throw failure("server.error", status && "error" in status ? status.error : "it needs a login")
+        if (status?.status !== "connected")
+          throw failure("server.error", status && "error" in status ? status.error : "it needs a login")
       }),
 
     removeServer: ({ id, cwd }, name) =>
-      ignoring([404], link.ask((options) => client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options)))),
+      ignoring(
+        [404],
+        link.ask((options) => client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options))),
+      ),
   }
   return { backend, feed: { path: "/global/event", heartbeatMs: 10_000, receive } }
 }

@@ -10,7 +10,10 @@ export const strict = <T extends object>(options: T): T & { throwOnError: true }
 
 export function loadCatalog(client: OpencodeClient, link: Link, directory?: string): Task<Catalog> {
   // Every other route takes a missing folder for an empty one.
-  const exists = inFolder(directory, link.ask((options) => client.file.list({ directory, path: "." }, strict(options))))
+  const exists = inFolder(
+    directory,
+    link.ask((options) => client.file.list({ directory, path: "." }, strict(options))),
+  )
   const load = link.ask(async (options): Promise<Catalog> => {
     const [{ data: listed }, { data: agents }, { data: commands }, { data: config }] = await Promise.all([
       client.config.providers({ directory }, strict(options)),
@@ -32,7 +35,9 @@ export function loadCatalog(client: OpencodeClient, link: Link, directory?: stri
       })),
     )
     // opencode's own free models are there for everyone, so a provider that the user has set up comes first.
-    const suggested = Object.entries(listed.default).toSorted(([a], [b]) => Number(a === "opencode") - Number(b === "opencode"))
+    const suggested = Object.entries(listed.default).toSorted(
+      ([a], [b]) => Number(a === "opencode") - Number(b === "opencode"),
+    )
     return {
       models,
       defaults: { model: config.model ?? suggested[0]?.join("/") },

@@ -1,5 +1,13 @@
 // opencode 1's events in our words. It has no inbox and no terminal event, so both are inferred.
-import type { AssistantMessage, Event as Raw, Part, PermissionRequest, QuestionRequest, Session, ToolPart } from "@opencode-ai/sdk/v2/types"
+import type {
+  AssistantMessage,
+  Event as Raw,
+  Part,
+  PermissionRequest,
+  QuestionRequest,
+  Session,
+  ToolPart,
+} from "@opencode-ai/sdk/v2/types"
 import type { Block } from "../../session/content.ts"
 import type { Ask, CallFacts, Fact, Outcome, Selection } from "../../session/events.ts"
 import { Failure } from "../../session/failure.ts"
@@ -21,9 +29,16 @@ const ERROR_NAMES: Readonly<Record<string, string>> = {
 const STATUS_NAMES: Readonly<Record<number, string>> = { 401: "provider.auth", 429: "provider.rate-limit" }
 
 export function failureOf({ name, data }: RawError): Failure {
-  const { message = name, statusCode = 0, responseBody = "" } = data as { message?: string; statusCode?: number; responseBody?: string }
+  const {
+    message = name,
+    statusCode = 0,
+    responseBody = "",
+  } = data as { message?: string; statusCode?: number; responseBody?: string }
   const clean = message.replace(responseBody, "").replace(/[:\s]+$/, "")
-  return new Failure({ errorName: STATUS_NAMES[statusCode] ?? ERROR_NAMES[name] ?? "unknown", message: firstLine(clean || name) })
+  return new Failure({
+    errorName: STATUS_NAMES[statusCode] ?? ERROR_NAMES[name] ?? "unknown",
+    message: firstLine(clean || name),
+  })
 }
 
 /** How the execution ended, if this is its last message. A step that called tools ends one only by a reject. */
@@ -44,7 +59,8 @@ export function tailOf({ id, time, summary, finish, tokens, cost, error }: Assis
   if (time.completed === undefined) return []
   const failure = error && failureOf(error)
   const step: Fact = { type: "step", message: id, step: { finish, tokens, cost, failure } }
-  const status = !error && finish ? "completed" : !error || error.name === "MessageAbortedError" ? "cancelled" : "failed"
+  const status =
+    !error && finish ? "completed" : !error || error.name === "MessageAbortedError" ? "cancelled" : "failed"
   return summary ? [step, { type: "compaction", id, compaction: { status, error: failure?.message } }] : [step]
 }
 
@@ -55,9 +71,20 @@ function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
   const printed = metadata?.output === "(no output)" ? "" : metadata?.output
   const partial = typeof printed === "string" && printed.startsWith("...\n\n")
   const output = typeof printed === "string" ? { text: partial ? printed.slice(5) : printed, partial } : undefined
-  const running = { ...base, input, metadata, output, child: typeof metadata?.sessionId === "string" ? metadata.sessionId : undefined }
+  const running = {
+    ...base,
+    input,
+    metadata,
+    output,
+    child: typeof metadata?.sessionId === "string" ? metadata.sessionId : undefined,
+  }
   if (state.status === "running") return running
-  if (state.status === "error") return { ...running, end: /aborted|cancelled/i.test(state.error) ? "cancelled" : "failed", error: text(state.error) }
+  if (state.status === "error")
+    return {
+      ...running,
+      end: /aborted|cancelled/i.test(state.error) ? "cancelled" : "failed",
+      error: text(state.error),
+    }
   const files = (state.attachments ?? []).map(({ url, mime, filename }) => blockOf(url, mime, filename))
   return { ...running, end: "completed", result: [{ type: "text", text: text(state.output) }, ...files] }
 }
@@ -75,7 +102,9 @@ export function partFacts(part: Part, stored = false): Fact[] {
 /** The parts of a user's message. Synthetic ones are opencode's words or ours. */
 export function saidFacts(id: string, parts: readonly Part[]): Fact[] {
   const words = parts.filter((part) => part.type === "text").filter(({ synthetic }) => !synthetic)
-  const attached = parts.flatMap((part): Block[] => (part.type === "file" ? [blockOf(part.url, part.mime, part.filename)] : []))
+  const attached = parts.flatMap((part): Block[] =>
+    part.type === "file" ? [blockOf(part.url, part.mime, part.filename)] : [],
+  )
   const blocks = unframe(words.map((part) => part.text).join("\n"), attached, words[0]?.metadata)
   return blocks.length > 0 ? [{ type: "said", id, blocks }] : []
 }
@@ -110,7 +139,8 @@ export function questionsOf({ id, sessionID, questions, tool }: QuestionRequest)
   }
 }
 
-export const titleOf = ({ title }: Pick<Session, "title">): string | undefined => (/^New session - \d{4}-/.test(title) ? undefined : title)
+export const titleOf = ({ title }: Pick<Session, "title">): string | undefined =>
+  /^New session - \d{4}-/.test(title) ? undefined : title
 
 export const selectionOf = ({ agent, model }: Pick<Session, "agent" | "model">): Selection => ({
   agent,
@@ -149,7 +179,9 @@ export class Translator {
         if (!this.waiting.includes(part.messageID)) return partFacts(part)
         if (part.type !== "text") return []
         const unread = part.synthetic && part.text.startsWith("Read tool failed")
-        return unread ? [{ type: "warning", id: part.id, text: firstLine(part.text) }] : saidFacts(part.messageID, [part])
+        return unread
+          ? [{ type: "warning", id: part.id, text: firstLine(part.text) }]
+          : saidFacts(part.messageID, [part])
       }
       case "message.part.delta": {
         const { messageID, partID, delta } = event.properties
@@ -161,11 +193,16 @@ export class Translator {
         const started: Fact[] = this.busy ? [] : [{ type: "started" }]
         this.busy = true
         if (status.type !== "retry") return started
-        return [...started, { type: "retry", id: event.id, reason: firstLine(status.message), waitMs: status.next - Date.now() }]
+        return [
+          ...started,
+          { type: "retry", id: event.id, reason: firstLine(status.message), waitMs: status.next - Date.now() },
+        ]
       }
       case "session.error": {
         const { error } = event.properties
-        return error && error.name !== "MessageAbortedError" ? [{ type: "trouble", text: failureOf(error).message }] : []
+        return error && error.name !== "MessageAbortedError"
+          ? [{ type: "trouble", text: failureOf(error).message }]
+          : []
       }
 
       case "permission.asked":
@@ -175,7 +212,8 @@ export class Translator {
       case "permission.replied":
       case "question.replied":
       case "question.rejected": {
-        const rejected = event.type === "permission.replied" ? event.properties.reply === "reject" : event.type === "question.rejected"
+        const rejected =
+          event.type === "permission.replied" ? event.properties.reply === "reject" : event.type === "question.rejected"
         this.rejected ||= rejected
         return [{ type: "answered", id: text(event.properties.requestID), rejected }]
       }

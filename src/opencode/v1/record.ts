@@ -9,7 +9,8 @@ export interface StoredMessage {
   readonly parts: readonly Part[]
 }
 
-const wasRejected = (part: Part): boolean => part.type === "tool" && part.state.status === "error" && /rejected|dismissed/.test(part.state.error)
+const wasRejected = (part: Part): boolean =>
+  part.type === "tool" && part.state.status === "error" && /rejected|dismissed/.test(part.state.error)
 
 export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fact[] {
   const lastStep = messages.findLastIndex(({ info }) => info.role === "assistant")
@@ -19,13 +20,15 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
       waiting.push(text(info.id))
       return [{ type: "admitted", id: info.id }, ...saidFacts(info.id, parts)]
     }
-    const delivered = waiting.splice(0, waiting.indexOf(info.parentID) + 1).map((id): Fact => ({ type: "delivered", id }))
+    const delivered = waiting
+      .splice(0, waiting.indexOf(info.parentID) + 1)
+      .map((id): Fact => ({ type: "delivered", id }))
     const facts = [...delivered, ...headOf(info), ...parts.flatMap((part) => partFacts(part, true)), ...tailOf(info)]
     if (index === lastStep ? busy : goesOn(info.time.completed, messages[index + 1])) return facts
     const outcome = outcomeOf(info, parts.some(wasRejected))
     if (outcome) return [...facts, { type: "ended", outcome }]
-    // Only a new execution can follow a step that never finished.
-    return index < lastStep && info.time.completed === undefined ? [...facts, { type: "started" }] : facts
+    // A step that left work to do is followed by a plain prompt only if its execution was lost.
+    return index < lastStep && !joins(messages[index + 1]) ? [...facts, { type: "started" }] : facts
   })
 }
 
@@ -33,5 +36,15 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
 function goesOn(completed: number | undefined, next: StoredMessage | undefined): boolean {
   if (!next || completed === undefined) return false
   if (next.info.role === "assistant" || next.info.time.created < completed) return true
-  return next.parts.some((part) => (part.type === "compaction" && part.auto) || (part.type === "text" && part.metadata?.compaction_continue === true))
+  return next.parts.some(
+    (part) =>
+      (part.type === "compaction" && part.auto) ||
+      (part.type === "text" && part.metadata?.compaction_continue === true),
+  )
 }
+
+/** A steer of ours, or opencode's own words after a subtask. */
+const joins = (next: StoredMessage | undefined): boolean =>
+  next?.info.role === "user" &&
+  next.parts.length > 0 &&
+  next.parts.every((part) => part.type !== "text" || part.synthetic || part.metadata?.steer === true)

@@ -29,41 +29,88 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
   const where = ({ id, cwd }: Ref): { sessionID: string; directory: string } => ({ sessionID: id, directory: cwd })
 
   const busy = ({ id, cwd }: Ref): Task<boolean> =>
-    link.ask(async (options) => ((await session.status({ directory: cwd }, strict(options))).data[id]?.type ?? "idle") !== "idle")
-  const recent = (ref: Ref) => link.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
+    link.ask(
+      async (options) =>
+        ((await session.status({ directory: cwd }, strict(options))).data[id]?.type ?? "idle") !== "idle",
+    )
+  const recent = (ref: Ref) =>
+    link.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
   /** A failed write can leave a message with no parts. */
   const holds = (ref: Ref, messageID: string): Task<boolean> =>
-    link.ask(async (options) => Boolean((await session.message({ ...where(ref), messageID }, strict(options)).catch(orMissing))?.data.parts.length))
+    link.ask(async (options) =>
+      Boolean(
+        (await session.message({ ...where(ref), messageID }, strict(options)).catch(orMissing))?.data.parts.length,
+      ),
+    )
   const remove = (ref: Ref, messageID: string): Task =>
-    ignoring([404], link.ask((options) => session.deleteMessage({ ...where(ref), messageID }, strict(options))))
+    ignoring(
+      [404],
+      link.ask((options) => session.deleteMessage({ ...where(ref), messageID }, strict(options))),
+    )
 
-  function requestFor(ref: Ref, submission: Submission, system?: string): { send: Request<unknown>; unread?: readonly string[] } {
+  function requestFor(
+    ref: Ref,
+    submission: Submission,
+    system?: string,
+  ): { send: Request<unknown>; unread?: readonly string[] } {
     const { agent, model = "", variant } = submission.selection
     const [providerID, modelID] = [model.slice(0, model.indexOf("/")), model.slice(model.indexOf("/") + 1)]
     const base = { ...where(ref), messageID: submission.id, agent, variant }
     const prompt = { ...base, model: { providerID, modelID }, system }
-    if (submission.type === "compact") return { send: (options) => session.summarize({ ...where(ref), providerID, modelID }, strict(options)) }
+    if (submission.type === "compact")
+      return { send: (options) => session.summarize({ ...where(ref), providerID, modelID }, strict(options)) }
     if (submission.type === "follow-up")
-      return { send: (options) => session.prompt({ ...prompt, parts: [{ type: "text", text: submission.text, synthetic: true }] }, strict(options)) }
-    const { text, files, metadata, unread } = frame(submission.blocks, ref.cwd, submission.type === "prompt" ? submission.framing : undefined)
+      return {
+        send: (options) =>
+          session.prompt(
+            { ...prompt, parts: [{ type: "text", text: submission.text, synthetic: true }] },
+            strict(options),
+          ),
+      }
+    const { text, files, metadata, unread } = frame(
+      submission.blocks,
+      ref.cwd,
+      submission.type === "prompt" ? submission.framing : undefined,
+    )
     const attached = files.map(({ uri, name, mime }) => ({ type: "file" as const, url: uri, filename: name, mime }))
     if (submission.type === "command")
-      return { unread, send: (options) => session.command({ ...base, model, command: submission.name, arguments: text, parts: attached }, strict(options)) }
-    const parts = [{ type: "text" as const, text, metadata }, ...attached]
-    return { unread, send: (options) => session.prompt({ ...prompt, noReply: submission.steer, parts }, strict(options)) }
+      return {
+        unread,
+        send: (options) =>
+          session.command(
+            { ...base, model, command: submission.name, arguments: text, parts: attached },
+            strict(options),
+          ),
+      }
+    const parts = [
+      { type: "text" as const, text, metadata: submission.steer ? { ...metadata, steer: true } : metadata },
+      ...attached,
+    ]
+    return {
+      unread,
+      send: (options) => session.prompt({ ...prompt, noReply: submission.steer, parts }, strict(options)),
+    }
   }
 
   const submit = Effect.fnUntraced(function* (ref: Ref, submission: Submission): Effect.fn.Return<Receipt, Failure> {
     const unsent = <A>(task: Task<A>): Task<A> => Effect.mapError(task, (cause) => cause.with({ accepted: false }))
     const { send, unread } = requestFor(ref, submission, yield* unsent(systemOf(ref)))
-    if (submission.type === "prompt" && submission.steer) return yield* Effect.mapBoth(link.submit(send), { onSuccess: () => ({ id: submission.id, unread }), onFailure: refused })
+    if (submission.type === "prompt" && submission.steer)
+      return yield* Effect.mapBoth(link.submit(send), {
+        onSuccess: () => ({ id: submission.id, unread }),
+        onFailure: refused,
+      })
 
     // A compaction's message gets an id of the server's, so it is known by being new.
     const before = submission.type === "compact" ? (yield* unsent(recent(ref))).map(({ info }) => info.id) : undefined
-    if (before?.length === 0) return yield* failure("compaction.failed", "The conversation was not compacted: it is empty.", false)
+    if (before?.length === 0)
+      return yield* failure("compaction.failed", "The conversation was not compacted: it is empty.", false)
     const isOurs = (id: string): boolean => (before ? !before.includes(id) : id === submission.id)
     const stored: Task<string | undefined> = before
-      ? Effect.map(recent(ref), (messages) => messages.find(({ info }) => info.role === "user" && isOurs(info.id))?.info.id)
+      ? Effect.map(
+          recent(ref),
+          (messages) => messages.find(({ info }) => info.role === "user" && isOurs(info.id))?.info.id,
+        )
       : Effect.map(holds(ref, submission.id), (held) => (held ? submission.id : undefined))
 
     // Only a step shows that the loop runs; an abort sent before that is lost.
@@ -73,19 +120,34 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
     })
     const call = Effect.runFork(link.submit(send))
     calls.set(ref.id, call)
-    const polled = Effect.repeat(Effect.delay(Effect.orElseSucceed(stored, () => undefined), POLL_MS * 2), { until: (id) => id !== undefined })
+    const polled = Effect.repeat(
+      Effect.delay(
+        Effect.orElseSucceed(stored, () => undefined),
+        POLL_MS * 2,
+      ),
+      { until: (id) => id !== undefined },
+    )
     const returned = Effect.matchEffect(Fiber.join(call), {
       onSuccess: () => (before ? stored : Effect.succeed(submission.id)),
       onFailure: (cause) => {
         if (cause.accepted === false) return refused(cause)
-        return Effect.flatMap(Effect.mapError(stored, () => cause), (id) => {
-          if (id !== undefined) return Effect.succeed(id)
-          return cause.status === 500 ? Effect.andThen(Effect.ignore(remove(ref, submission.id)), refused(cause)) : cause
-        })
+        return Effect.flatMap(
+          Effect.mapError(stored, () => cause),
+          (id) => {
+            if (id !== undefined) return Effect.succeed(id)
+            return cause.status === 500 ? refused(cause) : cause
+          },
+        )
       },
     })
     const admission = Effect.raceAllFirst([Deferred.await(heard), returned, polled])
-    return { id: yield* Effect.ensuring(admission, Effect.sync(() => listening.close())), unread }
+    return {
+      id: yield* Effect.ensuring(
+        admission,
+        Effect.sync(() => listening.close()),
+      ),
+      unread,
+    }
   })
 
   const idleByStatus = Effect.fnUntraced(function* (ref: Ref, everyMs: number) {
@@ -102,7 +164,9 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
         const call = calls.get(ref.id)
         if (!call) return idleByStatus(ref, POLL_MS)
         // An error from opencode itself ends the work; a cut connection does not.
-        const returned = Effect.catch(Fiber.join(call), ({ errorName }) => (errorName === "server.error" ? Effect.void : idleByStatus(ref, POLL_MS)))
+        const returned = Effect.catch(Fiber.join(call), ({ errorName }) =>
+          errorName === "server.error" ? Effect.void : idleByStatus(ref, POLL_MS),
+        )
         const over = Effect.raceFirst(returned, idleByStatus(ref, SUSPECT_MS))
         return Effect.map(over, () => void (calls.get(ref.id) === call && calls.delete(ref.id)))
       }),
@@ -110,7 +174,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
     stop: Effect.fnUntraced(function* (ref) {
       const call = calls.get(ref.id)
       const start = performance.now()
-      for (;; yield* Effect.sleep(ABORT_POLL_MS)) {
+      for (; ; yield* Effect.sleep(ABORT_POLL_MS)) {
         yield* link.ask((options) => session.abort(where(ref), strict(options)))
         const pending = call && !call.pollUnsafe() && performance.now() - start < SUSPECT_MS
         if (!pending && !(yield* busy(ref))) return
@@ -122,7 +186,8 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
       const place = messages.findIndex(({ info }) => info.id === id)
       if (place < 0) return !(yield* holds(ref, id))
       const since = messages.slice(place).map(({ info }) => info)
-      if (since.some((info) => info.role === "assistant" && since.some((parent) => parent.id === info.parentID))) return false
+      if (since.some((info) => info.role === "assistant" && since.some((parent) => parent.id === info.parentID)))
+        return false
       // A busy session lets nothing be removed, and will take the message up.
       if (yield* busy(ref)) return false
       return yield* Effect.as(remove(ref, id), true)

@@ -60,7 +60,8 @@ export const makeBackend: MakeBackend = (link) => {
       return router.broadcast({ type: "catalog" })
     }
     const id = sessionOf(event)
-    if (id === undefined && /^session\.(execution|text|reasoning|tool|inbox)\./.test(event.type)) throw new TypeError("No session")
+    if (id === undefined && /^session\.(execution|text|reasoning|tool|inbox)\./.test(event.type))
+      throw new TypeError("No session")
     if (id === undefined || !router.follows(id) || router.isRepeat(event.id)) return
     for (const fact of factsOf(event)) router.deliver({ ...fact, session: id })
     if ("durable" in event && event.durable.aggregateID === id) sequences.set(id, event.durable.seq)
@@ -112,7 +113,14 @@ export const makeBackend: MakeBackend = (link) => {
       if (chosen && (yield* Effect.isSuccess(link.once((options) => session.get({ sessionID: id }, options)))))
         return yield* invalid(`The session id "${id}" is in use.`)
       const metadata = alias === undefined || chosen ? undefined : { [METADATA_KEY]: { alias } }
-      const input = { id, ...at(cwd), agent: selection.agent, model: modelRef(selection), metadata, permissions: isolatingRules(id) }
+      const input = {
+        id,
+        ...at(cwd),
+        agent: selection.agent,
+        model: modelRef(selection),
+        metadata,
+        permissions: isolatingRules(id),
+      }
       isolated.add(id)
       return yield* link.ask(async (options) => infoOf(await session.create(input, options)))
     }),
@@ -127,7 +135,8 @@ export const makeBackend: MakeBackend = (link) => {
       link.ask(async (options) => {
         const model = modelRef(to)
         if (to.agent && to.agent !== from.agent) await session.switchAgent({ sessionID, agent: to.agent }, options)
-        if (model && (to.model !== from.model || to.variant !== from.variant)) await session.switchModel({ sessionID, model }, options)
+        if (model && (to.model !== from.model || to.variant !== from.variant))
+          await session.switchModel({ sessionID, model }, options)
         return to
       }),
     instruct: ({ id }, key, value) =>
@@ -137,7 +146,8 @@ export const makeBackend: MakeBackend = (link) => {
       const last = yield* link.once(async ({ signal }) => {
         const path = `/api/experimental/session/${encodeURIComponent(id)}/log?after=${Number.MAX_SAFE_INTEGER}`
         let seq = Infinity
-        const onEvent = ({ data }: { data: string }): void => void (seq = (JSON.parse(data) as { seq?: number }).seq ?? seq)
+        const onEvent = ({ data }: { data: string }): void =>
+          void (seq = (JSON.parse(data) as { seq?: number }).seq ?? seq)
         createParser({ onEvent }).feed(await link.http.textOf(await link.http.open(path, { signal })))
         return seq
       })
@@ -149,25 +159,36 @@ export const makeBackend: MakeBackend = (link) => {
       const busy = id in (yield* link.ask((options) => session.active(options)))
       const inbox = yield* link.ask((options) => session.inbox.list({ sessionID: id }, options))
       const [messages, info] = yield* Effect.all([messagesSince(id, since), get(id)], { concurrency: 2 })
-      const events = yield* link.once(async () => recordOf(messages, inbox, info.time.busy).map((fact) => ({ ...fact, session: id })))
+      const events = yield* link.once(async () =>
+        recordOf(messages, inbox, info.time.busy).map((fact) => ({ ...fact, session: id })),
+      )
       return { busy, events, undoneFrom: info.revert?.messageID }
     }),
 
     revert: (ref, messageID) =>
       messageID === undefined
-        ? Effect.andThen(link.ask((options) => session.revert.clear({ sessionID: ref.id }, options)), working.wait(ref))
-        : Effect.asVoid(link.ask((options) => session.revert.stage({ sessionID: ref.id, messageID, files: true }, options))),
+        ? Effect.andThen(
+            link.ask((options) => session.revert.clear({ sessionID: ref.id }, options)),
+            working.wait(ref),
+          )
+        : Effect.asVoid(
+            link.ask((options) => session.revert.stage({ sessionID: ref.id, messageID, files: true }, options)),
+          ),
 
     asks: (cwd) =>
       link.ask(async (options) => {
-        const [permissions, forms] = await Promise.all([client.permission.request.list(at(cwd), options), client.form.list(at(cwd), options)])
+        const [permissions, forms] = await Promise.all([
+          client.permission.request.list(at(cwd), options),
+          client.form.list(at(cwd), options),
+        ])
         return [...permissions.data.map(permissionOf), ...forms.data.map(formOf)]
       }),
 
     reply: (_, { type, id, session: sessionID }, reply) => {
       const message = reply.type === "reject" ? reply.message : undefined
       const send = link.ask((options) => {
-        if (reply.type === "answers") return session.form.reply({ sessionID, formID: id, answer: reply.answers }, options)
+        if (reply.type === "answers")
+          return session.form.reply({ sessionID, formID: id, answer: reply.answers }, options)
         if (type === "questions") return session.form.cancel({ sessionID, formID: id, message }, options)
         return client.permission.reply({ sessionID, requestID: id, decision: reply.type, message }, options)
       })
@@ -182,7 +203,10 @@ export const makeBackend: MakeBackend = (link) => {
 
     textBefore: ({ id, cwd }, prompt, path) =>
       link.ask(async (options) => {
-        const [diffs, { project }] = await Promise.all([session.diff({ sessionID: id, from: prompt }, options), client.location.get(at(cwd), options)])
+        const [diffs, { project }] = await Promise.all([
+          session.diff({ sessionID: id, from: prompt }, options),
+          client.location.get(at(cwd), options),
+        ])
         return oldTextIn(diffs, project.directory, path)
       }),
 
@@ -191,14 +215,18 @@ export const makeBackend: MakeBackend = (link) => {
         ? Effect.void
         : link.ask(async (options) => {
             const { permissions = [] } = await session.get({ sessionID: id }, options)
-            const agent = names.length > 0 && agentID ? await client.agent.get({ agentID, ...at(cwd) }, options) : undefined
+            const agent =
+              names.length > 0 && agentID ? await client.agent.get({ agentID, ...at(cwd) }, options) : undefined
             const own: Rule[] = permissions.filter((rule) => !isIsolating(rule))
             const wanted = [...own, ...carriedRules(id, names, agent?.data.permissions ?? []), ...isolatingRules(id)]
-            if (JSON.stringify(wanted) !== JSON.stringify(permissions)) await session.update({ sessionID: id, permissions: wanted }, options)
+            if (JSON.stringify(wanted) !== JSON.stringify(permissions))
+              await session.update({ sessionID: id, permissions: wanted }, options)
           }),
 
     knownServers: ({ id, cwd }, names) =>
-      Effect.map(mcpServers(cwd), (known) => names.filter((name) => known.some((server) => server.name === serverName(id, name)))),
+      Effect.map(mcpServers(cwd), (known) =>
+        names.filter((name) => known.some((server) => server.name === serverName(id, name))),
+      ),
 
     addServer: Effect.fnUntraced(function* ({ id, cwd }: Ref, { name, ...config }) {
       const server = serverName(id, name)
@@ -209,7 +237,10 @@ export const makeBackend: MakeBackend = (link) => {
     }),
 
     removeServer: ({ id, cwd }, name) =>
-      ignoring([404], link.ask((options) => client.mcp.remove({ server: serverName(id, name), ...at(cwd) }, options))),
+      ignoring(
+        [404],
+        link.ask((options) => client.mcp.remove({ server: serverName(id, name), ...at(cwd) }, options)),
+      ),
   }
   return { backend, feed: { path: "/api/event", heartbeatMs: 15_000, receive } }
 }

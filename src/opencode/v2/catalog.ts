@@ -6,10 +6,13 @@ import { keepSecretsOf } from "../../session/secrets.ts"
 import { inFolder } from "../catalogs.ts"
 import type { Link } from "../link.ts"
 
-export const at = (directory?: string): { location?: { directory: string } } => (directory ? { location: { directory } } : {})
+export const at = (directory?: string): { location?: { directory: string } } =>
+  directory ? { location: { directory } } : {}
 
 export const selectionOf = (model?: ModelRef): Selection =>
-  model ? { model: `${model.providerID}/${model.id}`, variant: model.variant === "default" ? undefined : model.variant } : {}
+  model
+    ? { model: `${model.providerID}/${model.id}`, variant: model.variant === "default" ? undefined : model.variant }
+    : {}
 
 export function modelRef({ model, variant }: Selection): ModelRef | undefined {
   const slash = model?.indexOf("/") ?? -1
@@ -19,7 +22,10 @@ export function modelRef({ model, variant }: Selection): ModelRef | undefined {
 export function loadCatalog(client: OpenCodeClient, link: Link, cwd?: string): Task<Catalog> {
   const where = at(cwd)
   // This one waits for the plugins to load; commands and skills would answer with a part of them.
-  const loaded = inFolder(cwd, link.ask(async (options) => (await client.model.default(where, options)).data))
+  const loaded = inFolder(
+    cwd,
+    link.ask(async (options) => (await client.model.default(where, options)).data),
+  )
   return Effect.flatMap(loaded, (preferred) =>
     link.ask(async (options) => {
       const [models, agents, commands, skills, config] = await Promise.all([
@@ -59,5 +65,7 @@ export function loadCatalog(client: OpenCodeClient, link: Link, cwd?: string): T
 /** The server reports its default model without the effort that the configuration gives it. */
 function configuredVariant(config: readonly ConfigEntry[], preferred: ModelRef): string | undefined {
   const model = config.map((entry) => (entry.type === "document" ? entry.info.model : undefined)).findLast(Boolean)
-  return typeof model === "object" && model.providerID === preferred.providerID && model.model === preferred.id ? model.variant : undefined
+  return typeof model === "object" && model.providerID === preferred.providerID && model.model === preferred.id
+    ? model.variant
+    : undefined
 }

@@ -1,5 +1,12 @@
 // opencode 2's events in our words.
-import type { FormInfo, FormInfo1, PermissionRequest, SessionStructuredError, ToolContent, V2Event } from "@opencode/client"
+import type {
+  FormInfo,
+  FormInfo1,
+  PermissionRequest,
+  SessionStructuredError,
+  ToolContent,
+  V2Event,
+} from "@opencode/client"
 import type { Block, Fields } from "../../session/content.ts"
 import type { Ask, CallFacts, Fact, Question, Report, Voice } from "../../session/events.ts"
 import { Failure } from "../../session/failure.ts"
@@ -27,9 +34,17 @@ export function linksOf(metadata: Fields | undefined): Pick<CallFacts, "metadata
   return { metadata, child: named(sessionID), shell: named(shellID) }
 }
 
-export function endOf(end: { content?: readonly ToolContent[]; metadata?: Fields; error?: SessionStructuredError }): Omit<CallFacts, "id"> {
+export function endOf(end: {
+  content?: readonly ToolContent[]
+  metadata?: Fields
+  error?: SessionStructuredError
+}): Omit<CallFacts, "id"> {
   const { content = [], metadata, error } = end
-  const result = content.map((part): Block => (part.type === "text" ? { type: "text", text: text(part.text) } : blockOf(part.uri, part.mime, part.name ?? undefined)))
+  const result = content.map((part): Block =>
+    part.type === "text"
+      ? { type: "text", text: text(part.text) }
+      : blockOf(part.uri, part.mime, part.name ?? undefined),
+  )
   const links = { ...linksOf(metadata), result }
   if (error) return { ...links, end: error.type === "aborted" ? "cancelled" : "failed", error: text(error.message) }
   const printed = result[0]?.type === "text" && result[0].text !== "(no output)" ? result[0].text : ""
@@ -37,15 +52,33 @@ export function endOf(end: { content?: readonly ToolContent[]; metadata?: Fields
   return { ...links, end: "completed", output, background: metadata?.status === "running" || undefined }
 }
 
-export function saidOf(id: string, prompt: { text: string; metadata?: Fields; files?: readonly { data: string; mime: string; name?: string; source: { type: string; uri?: string } }[] }): Fact {
-  const attached = (prompt.files ?? []).map(({ data, mime, name, source }) => blockOf(source.uri ?? `data:,${data}`, mime, name))
+export function saidOf(
+  id: string,
+  prompt: {
+    text: string
+    metadata?: Fields
+    files?: readonly { data: string; mime: string; name?: string; source: { type: string; uri?: string } }[]
+  },
+): Fact {
+  const attached = (prompt.files ?? []).map(({ data, mime, name, source }) =>
+    blockOf(source.uri ?? `data:,${data}`, mime, name),
+  )
   return { type: "said", id, blocks: unframe(text(prompt.text), attached, prompt.metadata) }
 }
 
 export function permissionOf({ id, sessionID, action, resources, save, metadata, source }: PermissionRequest): Ask {
   const always = save?.length ? { patterns: save, scope: "in this project" } : undefined
   const call = source && callId(source.messageID, source.id)
-  return { type: "permission", id: text(id), session: sessionID, call, action: text(action), resources: resources.map(text), metadata, always }
+  return {
+    type: "permission",
+    id: text(id),
+    session: sessionID,
+    call,
+    action: text(action),
+    resources: resources.map(text),
+    metadata,
+    always,
+  }
 }
 
 export function formOf({ id, sessionID, title, metadata, fields }: FormInfo | FormInfo1): Ask {
@@ -54,9 +87,24 @@ export function formOf({ id, sessionID, title, metadata, fields }: FormInfo | Fo
     if (field.type === "external" || field.hidden) return []
     const options = ("options" in field && field.options) || []
     const custom = options.length === 0 || ("custom" in field && field.custom === true)
-    return [{ key: field.key, type: field.type, title: field.title ?? title, text: field.description ?? field.title ?? title, options, custom }]
+    return [
+      {
+        key: field.key,
+        type: field.type,
+        title: field.title ?? title,
+        text: field.description ?? field.title ?? title,
+        options,
+        custom,
+      },
+    ]
   })
-  return { type: "questions", id: text(id), session: sessionID, call: tool && callId(tool.messageID, tool.id), questions }
+  return {
+    type: "questions",
+    id: text(id),
+    session: sessionID,
+    call: tool && callId(tool.messageID, tool.id),
+    questions,
+  }
 }
 
 /** The session whose listeners should get the event. A birth is its parent's news. */
@@ -89,7 +137,14 @@ export function factsOf(event: V2Event): Fact[] {
 
     case "session.retry.scheduled": {
       const { assistantMessageID, attempt, at, error } = event.data
-      return [{ type: "retry", id: `retry ${assistantMessageID} ${attempt}`, reason: failureOf(error).message, waitMs: at - event.created }]
+      return [
+        {
+          type: "retry",
+          id: `retry ${assistantMessageID} ${attempt}`,
+          reason: failureOf(error).message,
+          waitMs: at - event.created,
+        },
+      ]
     }
     case "session.compaction.started": {
       // The message that stores it is named after its input, or else after this event.
@@ -125,7 +180,9 @@ export function factsOf(event: V2Event): Fact[] {
   }
 }
 
-export const compactionFailure = (error: SessionStructuredError): { status: "cancelled" | "failed"; error: string } => ({
+export const compactionFailure = (
+  error: SessionStructuredError,
+): { status: "cancelled" | "failed"; error: string } => ({
   status: error.type === "aborted" ? "cancelled" : "failed",
   error: failureOf(error).message,
 })
@@ -150,10 +207,25 @@ function messageFactsOf(event: V2Event): Fact[] {
       return [{ type: "text.opened", message: message(), part: partId(voice, event.data.ordinal), voice }]
     case "session.text.delta":
     case "session.reasoning.delta":
-      return [{ type: "text.delta", message: message(), part: partId(voice, event.data.ordinal), text: text(event.data.delta) }]
+      return [
+        {
+          type: "text.delta",
+          message: message(),
+          part: partId(voice, event.data.ordinal),
+          text: text(event.data.delta),
+        },
+      ]
     case "session.text.ended":
     case "session.reasoning.ended":
-      return [{ type: "text.closed", message: message(), part: partId(voice, event.data.ordinal), voice, text: text(event.data.text) }]
+      return [
+        {
+          type: "text.closed",
+          message: message(),
+          part: partId(voice, event.data.ordinal),
+          voice,
+          text: text(event.data.text),
+        },
+      ]
     case "session.tool.input.started":
       return call(event.data.id, { name: text(event.data.name) })
     case "session.tool.called":

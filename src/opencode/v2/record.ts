@@ -1,12 +1,21 @@
 // opencode 2's stored messages and inbox, told as the events that made them.
-import type { SessionInboxInfo, SessionMessageAssistant, SessionMessageIdle, SessionMessageInfo } from "@opencode/client"
+import type {
+  SessionInboxInfo,
+  SessionMessageAssistant,
+  SessionMessageIdle,
+  SessionMessageInfo,
+} from "@opencode/client"
 import type { Fact, Outcome } from "../../session/events.ts"
 import { callId } from "../ids.ts"
 import { text } from "../link.ts"
 import { compactionFailure, endOf, failureOf, linksOf, partId, reportOf, saidOf } from "./events.ts"
 
 /** `startedAt` is when the latest execution began. The starts of earlier ones are not stored. */
-export function recordOf(messages: readonly SessionMessageInfo[], inbox: readonly SessionInboxInfo[], startedAt?: number): Fact[] {
+export function recordOf(
+  messages: readonly SessionMessageInfo[],
+  inbox: readonly SessionInboxInfo[],
+  startedAt?: number,
+): Fact[] {
   const timed = inbox.map((item): { at: number; fact: Fact } => {
     const report = item.type === "synthetic" ? reportOf(item.payload.metadata) : undefined
     return { at: item.time.created, fact: { type: "admitted", id: item.id, report } }
@@ -18,7 +27,8 @@ export function recordOf(messages: readonly SessionMessageInfo[], inbox: readonl
   let cutOff = false
   for (const message of messages) {
     // An execution may end in the very millisecond in which the next begins.
-    const reached = message.type === "idle" && cutOffOrDelivered(facts) ? message.time.created - 1 : message.time.created
+    const reached =
+      message.type === "idle" && cutOffOrDelivered(facts) ? message.time.created - 1 : message.time.created
     while (timed[0] && timed[0].at <= reached) facts.push(...timed.splice(0, 1).map(({ fact }) => fact))
     // Only a new execution can follow a step that never finished.
     if (cutOff && message.type === "user") facts.push({ type: "started" })
@@ -44,8 +54,12 @@ function factsOf(message: SessionMessageInfo): Fact[] {
       return [{ type: "ended", outcome: outcomeOf(message) }]
     case "compaction": {
       const delivered: Fact = { type: "delivered", id }
-      if (message.status === "running") return [delivered, { type: "compaction", id, compaction: { status: "in_progress" } }]
-      const compaction = message.status === "failed" ? compactionFailure(message.error) : { status: message.status, summary: message.summary }
+      if (message.status === "running")
+        return [delivered, { type: "compaction", id, compaction: { status: "in_progress" } }]
+      const compaction =
+        message.status === "failed"
+          ? compactionFailure(message.error)
+          : { status: message.status, summary: message.summary }
       return [delivered, { type: "compaction", id, compaction }]
     }
     default:
@@ -53,7 +67,10 @@ function factsOf(message: SessionMessageInfo): Fact[] {
   }
 }
 
-function outcomeOf({ outcome, error = { type: "unknown", message: "opencode gave no reason." } }: SessionMessageIdle): Outcome {
+function outcomeOf({
+  outcome,
+  error = { type: "unknown", message: "opencode gave no reason." },
+}: SessionMessageIdle): Outcome {
   if (outcome === "succeeded") return { type: "succeeded" }
   if (outcome === "interrupted") return { type: "interrupted", reason: "user" }
   return { type: "failed", failure: failureOf(error) }
@@ -66,18 +83,26 @@ function stepOf({ id: message, time, content, finish, tokens, cost, error, retry
     if (part.type === "tool") {
       const { state, name } = part
       const input = state.status === "streaming" ? undefined : state.input
-      const rest = state.status === "streaming" ? {} : state.status === "running" ? linksOf(state.metadata) : endOf(state)
+      const rest =
+        state.status === "streaming" ? {} : state.status === "running" ? linksOf(state.metadata) : endOf(state)
       facts.push({ type: "call", message, call: { ...rest, id: callId(message, part.id), name, input } })
     } else if (part.type === "text" || part.type === "reasoning") {
       const voice = part.type === "text" ? "reply" : "thought"
       const id = partId(voice, ordinals[voice]++)
       // A part is stored empty until it ends.
       if (part.text) facts.push({ type: "text.closed", message, part: id, voice, text: text(part.text) })
-      else if (!time.streamed && !time.completed) facts.push({ type: "text.opened", message, part: id, voice, stored: true })
+      else if (!time.streamed && !time.completed)
+        facts.push({ type: "text.opened", message, part: id, voice, stored: true })
     }
   }
-  if (time.completed !== undefined) facts.push({ type: "step", message, step: { finish, tokens, cost, failure: error && failureOf(error) } })
+  if (time.completed !== undefined)
+    facts.push({ type: "step", message, step: { finish, tokens, cost, failure: error && failureOf(error) } })
   else if (retry)
-    facts.push({ type: "retry", id: `retry ${message} ${retry.attempt}`, reason: failureOf(retry.error).message, waitMs: retry.at - Date.now() })
+    facts.push({
+      type: "retry",
+      id: `retry ${message} ${retry.attempt}`,
+      reason: failureOf(retry.error).message,
+      waitMs: retry.at - Date.now(),
+    })
   return facts
 }

@@ -13,15 +13,23 @@ const POLL_MS = 50
 const WAIT_RETRY_MS = 250
 const REPORT_POLLS = 40
 
-export function work(client: OpenCodeClient, link: Link): Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
+export function work(
+  client: OpenCodeClient,
+  link: Link,
+): Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
   const { session } = client
   const inbox = (sessionID: string) => link.ask((options) => session.inbox.list({ sessionID }, options))
   const active = link.ask((options) => session.active(options))
-  const cancel = (sessionID: string, inboxID: string): Task => link.ask((options) => session.inbox.cancel({ sessionID, inboxID }, options))
+  const cancel = (sessionID: string, inboxID: string): Task =>
+    link.ask((options) => session.inbox.cancel({ sessionID, inboxID }, options))
   const stored = (sessionID: string, messageID: string): Task<boolean> =>
-    link.ask(async (options) => (await session.message.get({ sessionID, messageID }, options).catch(orMissing)) !== undefined)
+    link.ask(
+      async (options) => (await session.message.get({ sessionID, messageID }, options).catch(orMissing)) !== undefined,
+    )
   const holds = ({ id }: Ref, input: string): Task<boolean> =>
-    Effect.flatMap(inbox(id), (items) => (items.some((item) => item.id === input) ? Effect.succeed(true) : stored(id, input)))
+    Effect.flatMap(inbox(id), (items) =>
+      items.some((item) => item.id === input) ? Effect.succeed(true) : stored(id, input),
+    )
 
   /** The latest inputs, wherever they are, and the latest children. The inbox first, since inputs move out of it. */
   const inputs = (sessionID: string) =>
@@ -32,21 +40,41 @@ export function work(client: OpenCodeClient, link: Link): Pick<Backend, "submit"
         session.list({ parentID: sessionID, limit: 20 }, options),
       ])
       const delivered = messages.data.filter(({ type }) => type === "user" || type === "synthetic").toReversed()
-      const all = [...delivered, ...waiting.map(({ id, payload }) => ({ id, metadata: "metadata" in payload ? payload.metadata : undefined }))]
-      return { all: all.map(({ id, metadata }) => ({ id, report: reportOf(metadata) })), children: children.data.map(({ id }) => id) }
+      const all = [
+        ...delivered,
+        ...waiting.map(({ id, payload }) => ({ id, metadata: "metadata" in payload ? payload.metadata : undefined })),
+      ]
+      return {
+        all: all.map(({ id, metadata }) => ({ id, report: reportOf(metadata) })),
+        children: children.data.map(({ id }) => id),
+      }
     })
 
   /** An attachment that the server cannot read makes it refuse the whole prompt, which then goes without it. */
-  function withFiles(files: readonly Attachment[], send: (files: readonly Attachment[]) => Task<unknown>): Task<string[]> {
+  function withFiles(
+    files: readonly Attachment[],
+    send: (files: readonly Attachment[]) => Task<unknown>,
+  ): Task<string[]> {
     return Effect.catch(Effect.as(send(files), []), (cause) => {
-      const unreadable = cause.status === 400 && files.findLast(({ uri, name }) => cause.message.endsWith(uri) || cause.message.endsWith(`: ${name}`))
+      const unreadable =
+        cause.status === 400 &&
+        files.findLast(({ uri, name }) => cause.message.endsWith(uri) || cause.message.endsWith(`: ${name}`))
       if (!unreadable) return cause
-      return Effect.map(withFiles(files.filter((file) => file !== unreadable), send), (more) => [unreadable.name, ...more])
+      return Effect.map(
+        withFiles(
+          files.filter((file) => file !== unreadable),
+          send,
+        ),
+        (more) => [unreadable.name, ...more],
+      )
     })
   }
 
   /** A command ignores our id, so its work is whatever is new once it has returned. */
-  const command = Effect.fnUntraced(function* ({ id: sessionID, cwd }: Ref, { name, blocks }: Submission & { type: "command" }) {
+  const command = Effect.fnUntraced(function* (
+    { id: sessionID, cwd }: Ref,
+    { name, blocks }: Submission & { type: "command" },
+  ) {
     const { text, files, unread } = frame(blocks, cwd)
     const before = yield* Effect.mapError(inputs(sessionID), (cause) => cause.with({ accepted: false }))
     const found = Effect.map(inputs(sessionID), ({ all, children }): Receipt => {
@@ -57,22 +85,33 @@ export function work(client: OpenCodeClient, link: Link): Pick<Backend, "submit"
       link.submit((options) => session.command({ sessionID, name, text, files: attached, delivery: "queue" }, options)),
     )
     return yield* Effect.matchEffect(sending, {
-      onSuccess: (dropped) => Effect.map(found, (receipt): Receipt => ({ ...receipt, unread: [...unread, ...dropped] })),
-      onFailure: (cause) => Effect.flatMap(found, (receipt) => (receipt.id || receipt.child ? Effect.succeed(receipt) : refused(cause))),
+      onSuccess: (dropped) =>
+        Effect.map(found, (receipt): Receipt => ({ ...receipt, unread: [...unread, ...dropped] })),
+      onFailure: (cause) =>
+        Effect.flatMap(found, (receipt) => (receipt.id || receipt.child ? Effect.succeed(receipt) : refused(cause))),
     })
   })
 
   function input({ id: sessionID, cwd }: Ref, submission: Exclude<Submission, { type: "command" }>): Task<Receipt> {
     const { id } = submission
     const base = { sessionID, id, delivery: "queue" } as const
-    if (submission.type === "compact") return Effect.as(link.submit((options) => session.compact(base, options)), { id })
+    if (submission.type === "compact")
+      return Effect.as(
+        link.submit((options) => session.compact(base, options)),
+        { id },
+      )
     if (submission.type === "follow-up")
-      return Effect.as(link.submit((options) => session.synthetic({ ...base, text: submission.text }, options)), { id })
+      return Effect.as(
+        link.submit((options) => session.synthetic({ ...base, text: submission.text }, options)),
+        { id },
+      )
     const { text, files, metadata, unread } = frame(submission.blocks, cwd, submission.framing)
     const skills = submission.skill ? [{ id: submission.skill }] : undefined
     const steering = submission.steer ? ({ delivery: "steer", resume: false } as const) : {}
     const sending = withFiles(files, (attached) =>
-      link.submit((options) => session.prompt({ ...base, text, files: attached, metadata, skills, ...steering }, options)),
+      link.submit((options) =>
+        session.prompt({ ...base, text, files: attached, metadata, skills, ...steering }, options),
+      ),
     )
     return Effect.map(sending, (dropped) => ({ id, unread: [...unread, ...dropped] }))
   }
@@ -119,11 +158,17 @@ export function work(client: OpenCodeClient, link: Link): Pick<Backend, "submit"
         yield* halt([id, ...background])
         if (children.every((child) => all.some(({ report }) => report?.child === child))) break
       }
-      for (const item of yield* inbox(id)) if (item.type === "synthetic" && reportOf(item.payload.metadata)) yield* cancel(id, item.id)
+      for (const item of yield* inbox(id))
+        if (item.type === "synthetic" && reportOf(item.payload.metadata)) yield* cancel(id, item.id)
     }),
 
     withdraw: ({ id }, input) =>
-      input.startsWith("msg") ? Effect.andThen(cancel(id, input), Effect.map(stored(id, input), (has) => !has)) : Effect.succeed(false),
+      input.startsWith("msg")
+        ? Effect.andThen(
+            cancel(id, input),
+            Effect.map(stored(id, input), (has) => !has),
+          )
+        : Effect.succeed(false),
 
     sweep: Effect.fnUntraced(function* ({ id }) {
       const stale = (yield* inbox(id)).filter((item) => isOurs(item.id))
