@@ -1,4 +1,5 @@
 // Builds the one file that ships. CommonJS, because Node 20 starts it sooner than a module.
+import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
@@ -40,10 +41,29 @@ const { metafile } = await build({
   target: "node20",
   format: "cjs",
   minify: !process.env.BUILD_READABLE,
+  // The launcher runs it as a script, which gets `require` as an argument and has no `import()`.
+  banner: { js: "(function (require) {" },
+  footer: { js: "})" },
+  supported: { "dynamic-import": false },
   legalComments: "none",
   metafile: true,
   inject: ["src/opencode/web-globals.ts"],
   plugins: [lazySchemas],
+})
+
+// The cache is taken after a short run, so that it holds the functions that every start needs.
+const cache = join(root, "dist/main.cjs.cache")
+const launcher = join(root, "bin/acp-opencode.cjs")
+const warmUp = `const bundle = require(${JSON.stringify(launcher)})
+  process.on("exit", () => require("node:fs").writeFileSync(${JSON.stringify(cache)}, bundle.createCachedData()))`
+const requests = [
+  { method: "initialize", params: { protocolVersion: 1, clientCapabilities: {} } },
+  { method: "session/new", params: { cwd: root, mcpServers: [] } },
+]
+writeFileSync(cache, "")
+execFileSync(process.execPath, ["-e", warmUp], {
+  input: requests.map((request, id) => JSON.stringify({ jsonrpc: "2.0", id, ...request })).join("\n"),
+  env: { ACP_OPENCODE_OPENCODE: join(root, "dist", "no opencode"), SystemRoot: process.env.SystemRoot },
 })
 
 const bundled = Object.keys(metafile.outputs["dist/main.cjs"].inputs).map(

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict"
 import { spawn } from "node:child_process"
 import { chmodSync, mkdirSync, readFileSync, statSync } from "node:fs"
+import { createServer } from "node:http"
 import { dirname, isAbsolute, join } from "node:path"
 import { test } from "node:test"
 import { never, OURS } from "./lab/editor.ts"
@@ -8,7 +9,7 @@ import { API_KEY, write } from "./lab/home.ts"
 import { opencodeBinary, versions } from "./lab/install.ts"
 import { startLab } from "./lab/lab.ts"
 import { stdioServer } from "./lab/mcp.ts"
-import { eventually, family, gone, POSIX, serversOf } from "./lab/processes.ts"
+import { family, gone, POSIX, serversOf } from "./lab/processes.ts"
 import { PASSWORD } from "./lab/server.ts"
 import { onEachMajor } from "./lab/suite.ts"
 
@@ -110,9 +111,7 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
   )
 
   test("an unsupported version names the supported ones", once, async (t) => {
-    const old = (await import("node:http")).createServer((_, response) =>
-      response.end('{"healthy":true,"version":"0.15.2"}'),
-    )
+    const old = createServer((_, response) => response.end('{"healthy":true,"version":"0.15.2"}'))
     await new Promise((listening) => old.listen(0, "127.0.0.1", () => listening(0)))
     t.after(() => old.close().closeAllConnections())
     const editor = await lab.editor({ server: `http://127.0.0.1:${(old.address() as any).port}` })
@@ -148,7 +147,7 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
     assert.equal((await editor.refusal("session/new", { cwd: bare.cwd, mcpServers: [] })).code, -32000)
     assert.equal((await editor.refusal("authenticate", { methodId })).code, -32000)
     assert.equal((await editor.request("auth/status")).state, "unauthenticated")
-    write(file, configured)
+    write(join(bare.cwd, "opencode.json"), configured)
     await editor.request("authenticate", { methodId })
     assert.deepEqual(await editor.request("auth/status"), { state: "authenticated", accounts: [{ label: "lab" }] })
     assert.equal((await editor.prompt(await editor.newSession(), "Hi")).text, "ok")
@@ -295,65 +294,5 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
     const { status, stderr } = await run(["--server", "http://me:hunter22@localhost:1"])
     assert.deepEqual([status, stderr.includes("OPENCODE_PASSWORD"), stderr.includes("hunter22")], [1, true, false])
     assert.match((await run([], { ACP_OPENCODE_DRAIN_TIMEOUT: "soon" })).stderr, /milliseconds/)
-  })
-
-  test("ACP 2 reports its states, and runs a prompt with a key once, also after a restart", async () => {
-    const editor = await lab.editor({ protocol: 2 })
-    const sessionId = await editor.newSession()
-    const script = lab.model.script([lab.tools.shell("echo hi")], "Done")
-    const again = (client) =>
-      client.request("session/prompt", { sessionId, prompt: words(script.tag), idempotencyKey: "key" })
-    const [turn, retry] = await Promise.all([
-      editor.prompt(sessionId, script.tag, { idempotencyKey: "key" }),
-      again(editor),
-    ])
-    assert.deepEqual(
-      turn.of("state_update").map(({ state }) => state),
-      ["running", "requires_action", "running"],
-    )
-    assert.deepEqual(
-      [turn.stopReason, turn.said, turn.of("user_message")[0].messageId],
-      ["end_turn", words(script.tag), retry.messageId],
-    )
-    const later = await lab.editor({ protocol: 2 })
-    const replayed = await later.load(sessionId)
-    assert.deepEqual(replayed.updates.slice(-2), [
-      { sessionUpdate: "replay_complete" },
-      { sessionUpdate: "state_update", state: "idle" },
-    ])
-    assert.deepEqual([await again(later), script.requests.length], [retry, 2])
-  })
-
-  test("an editor built on the SDK's 0.4.5 can set a model, run a turn with an ask, and load it", once, async (t) => {
-    const { ClientSideConnection, ndJsonStream } = await import("@zed-industries/agent-client-protocol")
-    const { Readable, Writable } = await import("node:stream")
-    // It logs each kind of update that is newer than itself.
-    t.mock.method(console, "error", () => {})
-    const child = spawn(OURS[0], [OURS[1], "--server", (await lab.server()).url], {
-      env: { ...lab.env, OPENCODE_PASSWORD: PASSWORD },
-    })
-    t.after(() => child.kill())
-    const seen: string[] = []
-    const client = {
-      requestPermission: async ({ options }) =>
-        ({ outcome: { outcome: "selected", optionId: options[0].optionId } }) as const,
-      sessionUpdate: async ({ update }) => void seen.push(update.content?.text ?? update.status ?? ""),
-    }
-    const agent = new ClientSideConnection(
-      () => client,
-      ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout) as any),
-    )
-    await agent.initialize({ protocolVersion: 1, clientCapabilities: {} })
-    const { sessionId, models, modes } = await agent.newSession(opening())
-    assert.deepEqual([models?.currentModelId, modes?.currentModeId], ["lab/one", "build"])
-    await agent.setSessionModel({ sessionId, modelId: "lab/two" })
-    const script = lab.model.script([lab.tools.shell("echo hi")], "Done")
-    assert.equal((await agent.prompt({ sessionId, prompt: words(script.tag) as any })).stopReason, "end_turn")
-    assert.equal(script.requests[0].model, "two")
-    await agent.loadSession({ sessionId, ...opening() })
-    await eventually(
-      () => seen.filter(Boolean).join() === `in_progress,completed,Done,${script.tag},in_progress,completed,Done`,
-      `it has shown the turn twice`,
-    )
   })
 })

@@ -208,6 +208,26 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     assert.deepEqual(editor.shown(session).said, [{ type: "text", text: theirs.tag }])
   })
 
+  test(
+    "cancelling a prompt that waits behind another client's turn leaves that turn alone",
+    { skip: lab.major === 1 },
+    async () => {
+      const { editor, session } = await start()
+      const [server, pause, ours] = [await lab.server(), gate(), lab.model.script("never")]
+      editor.betweenTurns = true
+      await server.prompt(session, lab.model.script(["Theirs", pause.wait, " whole"]).tag)
+      await editor.sees("Theirs")
+      const answer = editor.prompt(session, ours.tag)
+      await eventually(async () => (await server.leftovers(session, lab.cwd)).includes("an input"), "it is admitted")
+      editor.cancel(session)
+      assert.equal((await answer).stopReason, "cancelled")
+      pause.open()
+      await editor.sees(" whole")
+      await server.api("POST", `/api/experimental/session/${session}/wait`)
+      assert.equal(ours.requests.length, 0)
+    },
+  )
+
   test("a prompt during a turn waits for its own answer, and cancel ends the waiting ones too", async () => {
     const { editor, session } = await start()
     const [first, second] = ["one", "two"].map((text) => editor.prompt(session, lab.model.script(text).tag))

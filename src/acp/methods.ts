@@ -2,7 +2,7 @@
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { z } from "zod/v4"
+import * as z from "zod/v4"
 import manifest from "../../package.json" with { type: "json" }
 import type { Task } from "../session/backend.ts"
 import { totalTokens, type Tokens } from "../session/content.ts"

@@ -1,7 +1,7 @@
 // The edge for ACP 1.
 import * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import { z } from "zod/v4"
+import * as z from "zod/v4"
 import type { Choices } from "../session/editor.ts"
 import { sideOf } from "../session/hunks.ts"
 import type { Held } from "../session/session.ts"
@@ -100,6 +100,19 @@ const respond = (opening: Held<Opened>): Held<V1.NewSessionResponse> =>
     ),
   )
 
+type OlderChoice = { sessionId: string } & ({ modeId: string } | { modelId: string })
+
+/** The SDK's 0.4.5 sends a model change under the method for modes, so the field decides and not the method. */
+function olderChoice(params: unknown): OlderChoice {
+  const [sessionId, id] = [z.string(), z.string()]
+  return z.union([z.object({ sessionId, modeId: id }), z.object({ sessionId, modelId: id })]).parse(params)
+}
+
+const chooseOlder = (methods: Methods) => (params: OlderChoice) => {
+  const [option, value] = "modeId" in params ? ["mode", params.modeId] : ["model", params.modelId]
+  return Effect.as(methods.choose(params.sessionId, option, value, true), {})
+}
+
 export const agentV1 = (methods: Methods): V1.AgentApp =>
   V1.agent({ name: AGENT_INFO.name })
     .onRequest("initialize", ({ params: { clientCapabilities = {} }, client }) => {
@@ -164,15 +177,8 @@ export const agentV1 = (methods: Methods): V1.AgentApp =>
         Effect.map(methods.choose(sessionId, configId, value), (choices) => ({ configOptions: optionsOf(choices) })),
       ),
     )
-    .onRequest(
-      "session/set_mode",
-      methods.serve(({ sessionId, modeId }) => Effect.as(methods.choose(sessionId, "mode", modeId, true), {})),
-    )
-    .onRequest(
-      "session/set_model",
-      (params) => z.object({ sessionId: z.string(), modelId: z.string() }).parse(params),
-      methods.serve(({ sessionId, modelId }) => Effect.as(methods.choose(sessionId, "model", modelId, true), {})),
-    )
+    .onRequest("session/set_mode", olderChoice, methods.serve(chooseOlder(methods)))
+    .onRequest("session/set_model", olderChoice, methods.serve(chooseOlder(methods)))
     .onRequest("_session/steering", steeringParams, methods.steer)
     .onRequest("authenticate", methods.authenticate)
     .onRequest("auth/status", methods.authStatus)

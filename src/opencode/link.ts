@@ -24,7 +24,7 @@ export interface LinkOptions {
   readonly find?: () => Promise<Address | undefined>
 }
 
-const REQUEST_MS = 60_000
+export const REQUEST_MS = 60_000
 const PROBE_MS = 5000
 /** A machine that has slept must not give up on the first try after it wakes. */
 const MIN_ATTEMPTS = 3
@@ -79,15 +79,13 @@ export class Link {
     return within(REQUEST_MS, this.http, request)
   }
 
-  /** A request that makes work, and may last as long as that work does. */
-  submit<A>(request: Request<A>): Task<A> {
-    return Effect.andThen(
-      this.ready,
-      Effect.suspend(() => {
-        this.feed?.expectEvents()
-        return attempt(request)
-      }),
-    )
+  /** A request that makes work. A `lasting` one may take as long as that work does. */
+  submit<A>(request: Request<A>, lasting = false): Task<A> {
+    const send = Effect.suspend(() => {
+      this.feed?.expectEvents()
+      return lasting ? attempt(request) : this.once(request)
+    })
+    return Effect.andThen(this.ready, send)
   }
 
   /** Runs until the server is lost. */

@@ -135,8 +135,8 @@ export interface Backend {
   wait(session: Ref): Task
   /** Returns once the feed has brought all that the session has stored; never, if that cannot be told. */
   caughtUp(session: Ref): Task
-  /** From a time on the server's clock; 0 for everything. */
-  read(session: Ref, since: number): Task<Stored>
+  /** From a time on the server's clock, to catch up; or else all that has been delivered, to show it. */
+  read(session: Ref, since?: number): Task<Stored>
   /** Whether the input is in the session, waiting or delivered. */
   holds(session: Ref, id: string): Task<boolean>
   /** Stops the session, its background subagents and what their end wakes, and returns when all are idle. */

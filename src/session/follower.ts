@@ -160,7 +160,9 @@ export class Follower {
       const observer = replayed ? undefined : this.observer
       if (!replayed) this.recordDue = false
       observer?.input({ type: "reading" })
-      const history = yield* readHistory(backend, ref, replayed ? 0 : this.since, (child) => calls.isWorking(child))
+      const history = yield* readHistory(backend, ref, replayed ? undefined : this.since, (child) =>
+        calls.isWorking(child),
+      )
       for (const event of history.events) {
         if (isMark(event) && "id" in event && event.id === history.undoneFrom) break
         if (replayed) yield* editor.room

@@ -12,7 +12,7 @@ export interface History extends Stored {
 export function readHistory(
   backend: Backend,
   session: Ref,
-  since: number,
+  since: number | undefined,
   followed: (child: string) => boolean,
 ): Task<History> {
   return Effect.gen(function* () {
@@ -20,7 +20,7 @@ export function readHistory(
       concurrency: 2,
     })
     const called = new Set(stored.events.map((event) => event.type === "call" && event.call.child))
-    const wanted = born.filter(({ id, created }) => created >= since || called.has(id) || followed(id))
+    const wanted = born.filter(({ id, created }) => created >= (since ?? 0) || called.has(id) || followed(id))
     const children = yield* Effect.forEach(
       wanted.toSorted((a, b) => a.created - b.created),
       ({ id, title = "Subagent" }) =>

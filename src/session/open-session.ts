@@ -72,6 +72,13 @@ export class OpenSession implements Stage {
     })
   }
 
+  /** An earlier run may have ended before it could take an undelivered prompt back. */
+  sweep(): void {
+    const { context, leftovers } = this
+    leftovers.add((backend) => backend.sweep(context.ref))
+    context.spawn(Effect.ignore(leftovers.clear(context.backend)))
+  }
+
   /** Moves to this backend, if it is a new one. */
   use(backend: Backend): void {
     if (backend === this.context.backend) return

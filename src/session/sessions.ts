@@ -47,9 +47,9 @@ export class Sessions {
   }
 
   resume(id: string, setup: Setup, editorFor: EditorFor, replay: boolean): Held<Opened> {
-    const swept = (backend: Backend): Task<Info> =>
-      Effect.tap(find(backend, { id, cwd: setup.cwd }), (info) => backend.sweep(info))
-    return this.open(id, swept, setup, editorFor, replay)
+    const wasOpen = this.sessions.has(id)
+    const opening = this.open(id, (backend) => find(backend, { id, cwd: setup.cwd }), setup, editorFor, replay)
+    return Effect.tap(opening, ({ open }) => Effect.sync(() => wasOpen || open.sweep()))
   }
 
   fork(id: string, setup: Setup, editorFor: EditorFor): Held<Opened> {

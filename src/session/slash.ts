@@ -33,7 +33,7 @@ export function intentOf(blocks: readonly Block[], served: readonly Command[]): 
 /** Moves the point from which the history is set aside by one prompt, and says what it did. */
 export function travel({ backend, ref }: SessionContext, way: "undo" | "redo"): Task<string> {
   return Effect.gen(function* () {
-    const { events, undoneFrom } = yield* backend.read(ref, 0)
+    const { events, undoneFrom } = yield* backend.read(ref)
     const delivered = new Set(events.map((event) => isMark(event) && event.type === "delivered" && event.id))
     const prompts = events.filter((event) => event.type === "said").filter(({ id }) => delivered.has(id))
     const undone = prompts.findIndex(({ id }) => id === undoneFrom)

@@ -12,7 +12,8 @@ import type { Event, Mark, Selection, Signal } from "./events.ts"
 import { begin, delivered, type Input, type Verdict } from "./execution.ts"
 import { Failure, failure } from "./failure.ts"
 import type { Follower, Observer } from "./follower.ts"
-import type { Leftovers } from "./leftovers.ts"
+import type { Chore, Leftovers } from "./leftovers.ts"
+import { Steers } from "./steers.ts"
 import type { StopReason, Tally } from "./tally.ts"
 
 export interface Stage {
@@ -41,10 +42,7 @@ export class Turn implements Observer {
   /** Background subagents whose report this turn has yet to see through, and those further down that still run. */
   private readonly background = new Set<string>()
   private readonly deeper = new Set<string>()
-  private readonly steers = new Map<
-    string,
-    { sent: Fiber.Fiber<unknown, Failure>; taken: Deferred.Deferred<boolean, Failure> }
-  >()
+  private readonly steers: Steers
   /** True once the first input is admitted, false if the turn ends before that. */
   private readonly accepted = Deferred.makeUnsafe<boolean>()
   private readonly expired = Deferred.makeUnsafe<void>()
@@ -55,12 +53,19 @@ export class Turn implements Observer {
   private gap = false
   private over = false
   private stillWorking = false
+  /** Something is left that should be cleared before the answer. An interrupt that has had its effect is not. */
+  private owing = false
+  /** The server has the current submission, or has answered it. */
+  private arrived = Deferred.makeUnsafe<void>()
+  /** A command's work can begin before its acknowledgement says which input it is. */
+  private acceptsOnNews = false
 
   constructor(stage: Stage, selection: Selection, tally: Tally, onAccepted: () => void) {
     this.stage = stage
     this.selection = selection
     this.tally = tally
     this.onAccepted = onAccepted
+    this.steers = new Steers(stage.context)
     stage.follower.observe(this)
   }
 
@@ -89,18 +94,10 @@ export class Turn implements Observer {
   steer(blocks: readonly Block[]): Task<boolean> {
     return Effect.gen({ self: this }, function* () {
       if (!(yield* Deferred.await(this.accepted)) || this.over || this.cancelled) return false
-      const { backend, ref, spawn } = this.stage.context
-      const [id, taken] = [backend.inputId(), Deferred.makeUnsafe<boolean, Failure>()]
-      const sent = spawn(backend.submit(ref, { type: "prompt", blocks, steer: true, id, selection: this.selection }))
-      this.steers.set(id, { sent, taken })
+      const id = this.stage.context.backend.inputId()
       this.stage.follower.transcript.known(id)
-      const receipt = yield* Effect.catchIf(
-        Fiber.join(sent),
-        ({ accepted }) => accepted === "unknown",
-        () => Effect.succeed({}),
-      )
-      this.nameUnread(receipt)
-      return yield* Deferred.await(taken)
+      const steer = { type: "prompt", blocks, steer: true, id, selection: this.selection } as const
+      return yield* this.steers.send(steer, (receipt) => this.nameUnread(receipt))
     })
   }
 
@@ -124,9 +121,7 @@ export class Turn implements Observer {
       Deferred.doneUnsafe(this.accepted, Effect.succeed(false))
       this.listLeftovers()
       const tidy = Effect.andThen(
-        Effect.suspend(() =>
-          leftovers.any ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void,
-        ),
+        Effect.suspend(() => (this.owing ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void)),
         Effect.suspend(() => follower.completeOverwrites()),
       )
       const limit = this.deadline ? this.abandoned : Effect.sleep(TIDY_MS)
@@ -137,8 +132,7 @@ export class Turn implements Observer {
       follower.observer = undefined
       this.dismissAsks()
       if (this.cancelled) this.stage.asks.resume()
-      const unknown = failure("prompt.unconfirmed", "opencode did not say whether it took up the message.", "unknown")
-      for (const { taken } of this.steers.values()) Deferred.doneUnsafe(taken, Effect.fail(unknown))
+      this.steers.giveUp()
       return !leftovers.any
     })
   }
@@ -152,16 +146,19 @@ export class Turn implements Observer {
     if (arrives && !delivered(driver.state)) this.tally.delivered()
     if (arrives) this.accept()
     driver.feed(input)
-    if (driver.state.admitted) this.accept()
+    if (!driver.state.admitted) return
+    this.accept()
+    Deferred.doneUnsafe(this.arrived, Effect.void)
   }
 
   event(event: Event | Signal): void {
     this.tally.event(event)
     if (event.type === "deleted") this.input({ type: "failed", failure: DELETED })
-    if (event.type === "delivered") this.steerEnded(event.id, true)
+    if (event.type === "delivered") this.steers.settle(event.id, true)
   }
 
   news(news: News): void {
+    if (this.acceptsOnNews) this.accept()
     this.tally.news(news)
     if (news.type !== "subagent" || !news.background) return
     if (news.status === "running") (news.child ? this.deeper : this.background).add(news.id)
@@ -170,7 +167,8 @@ export class Turn implements Observer {
 
   private submit(submission: Submission): Effect.Effect<Verdict> {
     const { context, follower } = this.stage
-    const sent = Deferred.makeUnsafe<void>()
+    const sent = (this.arrived = Deferred.makeUnsafe<void>())
+    this.acceptsOnNews = submission.type === "command" && !follower.busy
     const driver = this.drive(submission.id, context.backend.wait(context.ref), Deferred.await(sent), follower.busy)
     const tell = (input: Input): void => (this.driver === driver ? this.input(input) : undefined)
     follower.transcript.known(submission.id)
@@ -208,14 +206,14 @@ export class Turn implements Observer {
       Effect.suspend(() =>
         delivered(driver.state) ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target),
       )
-    const halt = (backend: Backend): Task => this.halt(backend)
-    const stop = Effect.fnUntraced(function* (backend: Backend) {
-      // An interrupt that overtakes the prompt would be lost.
-      yield* sent
-      // Work that was there before ours is not ours to stop.
-      if (behindOthers && (yield* withdraw(backend))) return
-      yield* halt(backend)
-    })
+    const stop = (backend: Backend): Task =>
+      Effect.gen({ self: this }, function* () {
+        // An interrupt that overtakes the prompt would be lost.
+        yield* sent
+        // Work that was there before ours is not ours to stop.
+        if (behindOthers && (yield* withdraw(backend))) return
+        yield* this.halt(backend)
+      })
     const driver: Driver = new Driver(begin({ target, heard: [...this.heard], gap: this.gap, drainMs }), {
       spawn,
       wait,
@@ -226,9 +224,10 @@ export class Turn implements Observer {
         spawn(Effect.ignore(leftovers.clear(context.backend)))
       },
       finish: ({ outcome, left }) => {
-        follower.seal(outcome.type === "cancelled" || outcome.type === "interrupted" ? "cancelled" : "failed", true)
-        if (left === "work") leftovers.add(stop)
-        if (left) leftovers.add(withdraw)
+        const stopped = outcome.type === "cancelled" || outcome.type === "interrupted"
+        if (!behindOthers || delivered(driver.state)) follower.seal(stopped ? "cancelled" : "failed", true)
+        if (left === "work") this.owe(stop)
+        if (left) this.owe(withdraw)
         this.stillWorking ||= left === "work"
       },
     })
@@ -256,21 +255,16 @@ export class Turn implements Observer {
   }
 
   private listLeftovers(): void {
-    const { context, follower, leftovers } = this.stage
+    const { follower } = this.stage
     if (this.background.size + this.deeper.size > 0) {
       this.stillWorking = true
-      leftovers.add((backend) => this.halt(backend))
+      this.owe((backend) => this.halt(backend))
     }
-    for (const [id, { sent }] of this.steers)
-      leftovers.add((backend) =>
-        Effect.map(Effect.andThen(Fiber.await(sent), backend.withdraw(context.ref, id)), (gone) =>
-          this.steerEnded(id, !gone),
-        ),
-      )
+    for (const chore of this.steers.withdrawals()) this.owe(chore)
     this.dismissAsks()
     if (!this.stillWorking) return
     // What the server did before it stopped is taken from the record, so that none of it leaks into the next turn.
-    leftovers.add(() =>
+    this.owe(() =>
       Effect.map(follower.catchUp(), () => {
         follower.seal("cancelled")
         follower.muted = this.stillWorking = false
@@ -279,18 +273,15 @@ export class Turn implements Observer {
   }
 
   private dismissAsks(): void {
-    const { context, follower, asks, leftovers } = this.stage
+    const { context, follower, asks } = this.stage
     const { calls } = follower.transcript
     for (const ask of asks.withdraw(({ call }) => this.stillWorking || !calls.isOpen(call ?? "")))
-      leftovers.add((backend) =>
-        backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }),
-      )
+      this.owe((backend) => backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }))
   }
 
-  private steerEnded(id: string, taken: boolean): void {
-    const steer = this.steers.get(id)
-    this.steers.delete(id)
-    if (steer) Deferred.doneUnsafe(steer.taken, Effect.succeed(taken))
+  private owe(chore: Chore): void {
+    this.owing = true
+    this.stage.leftovers.add(chore)
   }
 
   private nameUnread({ unread = [] }: Receipt): void {

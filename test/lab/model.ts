@@ -11,6 +11,7 @@ export type Piece =
   | { tool: string; input: object }
   | { finish: string }
   | { tokens: number }
+  | { make(): string }
   | (() => unknown)
 
 /** One model call: a streamed reply, or an HTTP error. */
@@ -89,6 +90,7 @@ async function play(step: Step, response: ServerResponse) {
     if (response.destroyed) return
     if (typeof piece === "function") await piece()
     else if (typeof piece === "string") send({ content: piece })
+    else if ("make" in piece) send({ content: piece.make() })
     else if ("reasoning" in piece) send({ reasoning_content: piece.reasoning })
     else if ("finish" in piece) finish = piece.finish
     else if ("tokens" in piece) tokens = piece.tokens

@@ -96,7 +96,7 @@ export const makeBackend: MakeBackend = (link) => {
     for (const fact of translator.factsOf(event)) router.deliver({ ...fact, session: id })
   }
 
-  const messagesSince = (ref: Ref, since: number): Task<StoredMessage[]> =>
+  const messagesSince = (ref: Ref, since = 0): Task<StoredMessage[]> =>
     link.ask(async (options) => {
       const pages: StoredMessage[][] = []
       for (let before: string | undefined, limit = since ? CATCH_UP_PAGE : PAGE; ; limit = PAGE) {
@@ -138,7 +138,7 @@ export const makeBackend: MakeBackend = (link) => {
       const forked = yield* link.once(async (options) =>
         remember((await session.fork(where(ref), strict(options))).data),
       )
-      for (const { info } of yield* messagesSince({ ...ref, id: forked.id }, 0)) copied.add(info.id)
+      for (const { info } of yield* messagesSince({ ...ref, id: forked.id })) copied.add(info.id)
       return { ...infoOf(notesOf(forked).alias ? yield* note(forked, { alias: undefined }) : forked), selection }
     }),
     rename: (ref, title) =>

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type { Backend, Receipt, Ref, Submission, Task } from "../../session/backend.ts"
 import { failure, type Failure } from "../../session/failure.ts"
-import { orMissing, type Link, type Request } from "../link.ts"
+import { orMissing, REQUEST_MS, type Link, type Request } from "../link.ts"
 import { frame } from "../prompt.ts"
 import { ignoring, refused } from "../refusal.ts"
 import { strict } from "./catalog.ts"
@@ -118,7 +118,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
     const listening = link.router.subscribe(ref.id, (news) => {
       if (news.type === "delivered" && isOurs(news.id)) Deferred.doneUnsafe(heard, Effect.succeed(news.id))
     })
-    const call = Effect.runFork(link.submit(send))
+    const call = Effect.runFork(link.submit(send, true))
     calls.set(ref.id, call)
     const polled = Effect.repeat(
       Effect.delay(
@@ -140,7 +140,10 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
         )
       },
     })
-    const admission = Effect.raceAllFirst([Deferred.await(heard), returned, polled])
+    // A command's template may run programs for any length of time first.
+    const late = submission.type === "command" ? Effect.never : Effect.sleep(REQUEST_MS)
+    const unanswered = Effect.andThen(late, () => link.http.unreachable("no sign of the prompt"))
+    const admission = Effect.raceAllFirst([Deferred.await(heard), returned, polled, unanswered])
     return {
       id: yield* Effect.ensuring(
         admission,

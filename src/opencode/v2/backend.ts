@@ -49,7 +49,7 @@ export const makeBackend: MakeBackend = (link) => {
   const working = work(client, link)
   /** The last sequence number that the feed has brought, for each session that we follow. */
   const sequences = new Map<string, number>()
-  /** Sessions that were created with their rules, which saves asking. */
+  /** Sessions that have just been seen to have their rules and no others of ours, which saves asking. */
   const isolated = new Set<string>()
   const get = (sessionID: string): Task<SessionInfo> => link.ask((options) => session.get({ sessionID }, options))
 
@@ -67,7 +67,7 @@ export const makeBackend: MakeBackend = (link) => {
     if ("durable" in event && event.durable.aggregateID === id) sequences.set(id, event.durable.seq)
   }
 
-  const messagesSince = (sessionID: string, since: number): Task<SessionMessageInfo[]> =>
+  const messagesSince = (sessionID: string, since = 0): Task<SessionMessageInfo[]> =>
     link.ask(async (options) => {
       const newestFirst: SessionMessageInfo[] = []
       for (let cursor: string | undefined, limit = since ? CATCH_UP_PAGE : PAGE; ; limit = PAGE) {
@@ -124,7 +124,13 @@ export const makeBackend: MakeBackend = (link) => {
       isolated.add(id)
       return yield* link.ask(async (options) => infoOf(await session.create(input, options)))
     }),
-    get: ({ id }) => link.ask(async (options) => infoOf(await session.get({ sessionID: id }, options))),
+    get: ({ id }) =>
+      link.ask(async (options) => {
+        const info = await session.get({ sessionID: id }, options)
+        if (JSON.stringify(info.permissions?.filter(isIsolating)) === JSON.stringify(isolatingRules(id)))
+          isolated.add(id)
+        return infoOf(info)
+      }),
     fork: ({ id }) => link.once(async (options) => infoOf(await session.fork({ sessionID: id }, options))),
     rename: ({ id }, title) => link.ask((options) => session.update({ sessionID: id, title }, options)),
     remove: ({ id }) => link.ask((options) => session.remove({ sessionID: id }, options)),
@@ -155,14 +161,17 @@ export const makeBackend: MakeBackend = (link) => {
     }),
 
     read: Effect.fnUntraced(function* ({ id }: Ref, since) {
-      // In this order, whatever happens between two requests is seen by the later one.
-      const busy = id in (yield* link.ask((options) => session.active(options)))
-      const inbox = yield* link.ask((options) => session.inbox.list({ sessionID: id }, options))
-      const [messages, info] = yield* Effect.all([messagesSince(id, since), get(id)], { concurrency: 2 })
+      const active = link.ask((options) => session.active(options))
+      const rest = Effect.all([messagesSince(id, since), get(id)], { concurrency: 2 })
+      const waiting = link.ask((options) => session.inbox.list({ sessionID: id }, options))
+      // In this order, whatever happens between two requests is seen by the later one. A replay decides nothing.
+      const [running, inbox, [messages, info]] = yield* since === undefined
+        ? Effect.all([active, Effect.succeed([]), rest], { concurrency: 3 })
+        : Effect.all([active, waiting, rest])
       const events = yield* link.once(async () =>
         recordOf(messages, inbox, info.time.busy).map((fact) => ({ ...fact, session: id })),
       )
-      return { busy, events, undoneFrom: info.revert?.messageID }
+      return { busy: id in running, events, undoneFrom: info.revert?.messageID }
     }),
 
     revert: (ref, messageID) =>

@@ -82,7 +82,10 @@ export function work(
       return id ? { id } : { child: children.find((child) => !before.children.includes(child)) }
     }).pipe(Effect.mapError((cause) => cause.with({ accepted: "unknown" })))
     const sending = withFiles(files, (attached) =>
-      link.submit((options) => session.command({ sessionID, name, text, files: attached, delivery: "queue" }, options)),
+      link.submit(
+        (options) => session.command({ sessionID, name, text, files: attached, delivery: "queue" }, options),
+        true,
+      ),
     )
     return yield* Effect.matchEffect(sending, {
       onSuccess: (dropped) =>

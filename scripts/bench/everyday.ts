@@ -1,0 +1,89 @@
+// One round of what an editor does every day.
+import { setTimeout as sleep } from "node:timers/promises"
+import { never, type Editor } from "../../test/lab/editor.ts"
+import { gate, type Lab } from "../../test/lab/lab.ts"
+import {
+  answered,
+  cpuMs,
+  familyMegabytes,
+  launch,
+  megabytes,
+  quantile,
+  timed,
+  type Agent,
+  type Note,
+} from "./measure.ts"
+
+const SHORT = ["A short ", "answer in ", "a few chunks."]
+
+function arrives(editor: Editor, text: string) {
+  return new Promise<void>((resolve) => {
+    const look = (frame) => JSON.stringify(frame).includes(text) && (editor.off("frame", look), resolve())
+    editor.on("frame", look)
+  })
+}
+
+export async function everyday(lab: Lab, agent: Agent, note: Note) {
+  const start = performance.now()
+  const editor = await launch(lab, agent)
+  await editor.initialize()
+  note("launch to the initialize answer (ms)", performance.now() - start)
+  const session = await editor.newSession()
+  const turn = () => answered(editor, session, lab.model.script(SHORT).tag)
+  await turn()
+  note("cold launch to the first answer (ms)", performance.now() - start)
+
+  const cpu = cpuMs(lab, editor)
+  const turns: number[] = []
+  for (let n = 0; n < 60; n++) turns.push(await timed(turn))
+  note("CPU over 60 short turns (ms)", cpuMs(lab, editor) - cpu)
+  note("resident memory after them (MB)", megabytes(lab, editor))
+  note("warm turn (ms)", quantile(turns, 0.5))
+
+  const cancels: number[] = []
+  for (let n = 0; n < 4; n++) {
+    const shown = arrives(editor, "Stuck")
+    const answer = answered(editor, session, lab.model.script(["Stuck", never]).tag, "cancelled")
+    await shown
+    cancels.push(await timed(() => (editor.cancel(session), answer)))
+    await sleep(50)
+  }
+  note("cancel (ms)", quantile(cancels, 0.5))
+
+  const loads: number[] = []
+  for (let n = 0; n < 5; n++) {
+    await editor.send("session/close", { sessionId: session })
+    loads.push(await timed(() => editor.load(session)))
+  }
+  note("load of 65 turns (ms)", quantile(loads, 0.5))
+  await editor.kill()
+}
+
+/** The built-in adapter cannot attach, so each of its windows brings a server. */
+export async function oneMoreWindow(lab: Lab, agent: Agent, note: Note, shared: boolean) {
+  const start = performance.now()
+  const attached = shared ? { server: false as const, args: ["--shared"] } : {}
+  const editor = agent === "ours" ? await lab.launch({ lean: true, ...attached }) : await launch(lab, agent)
+  await editor.initialize()
+  await editor.newSession()
+  const flag = shared ? "--shared" : "--server"
+  note(`one more window, ${flag}: time to a session (ms)`, performance.now() - start)
+  note(`one more window, ${flag}: added memory (MB)`, familyMegabytes(editor))
+  await editor.kill()
+}
+
+/** The built-in adapter never answers here. */
+export async function lostOutcome(lab: Lab, note: Note) {
+  const [editor, server, half] = [await lab.editor({ lean: true }), await lab.server(), gate()]
+  const session = await editor.newSession()
+  const shown = arrives(editor, "Half")
+  const answer = editor.prompt(session, lab.model.script(["Half", half.wait, " more"]).tag)
+  await shown
+  const idle = server.api("POST", `/api/experimental/session/${session}/wait`)
+  const mend = lab.breakWrites(session)
+  half.open()
+  await idle
+  note("idle to a lost outcome's report (ms)", await timed(() => answer))
+  mend()
+  await editor.kill()
+}

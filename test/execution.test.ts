@@ -1,0 +1,57 @@
+import assert from "node:assert/strict"
+import { test } from "node:test"
+import { advance, begin } from "../src/session/execution.ts"
+import { failure } from "../src/session/failure.ts"
+
+const MARKS = {
+  admitted: { type: "admitted", id: "ours" },
+  started: { type: "started" },
+  delivered: { type: "delivered", id: "ours" },
+  succeeded: { type: "ended", outcome: { type: "succeeded" } },
+  failed: { type: "ended", outcome: { type: "failed", failure: failure("server.error", "No") } },
+}
+
+/** `+mark` is heard on the feed, and `=mark` is found in the record. */
+function inputOf(word: string) {
+  if (/^[+=]/.test(word)) return { type: word[0] === "+" ? "heard" : "stored", mark: MARKS[word.slice(1)] }
+  return (
+    {
+      ack: { type: "acknowledged", id: "ours" },
+      busy: { type: "read", busy: true },
+      read: { type: "read", busy: false },
+    }[word] ?? { type: word }
+  )
+}
+
+const RUNNING = "ack +admitted +started +delivered"
+
+for (const [rule, inputs, expected] of [
+  ["idle ends nothing", `${RUNNING} idle`, undefined],
+  ["a failure after idle is the answer", `${RUNNING} idle +failed`, "failed true"],
+  ["an earlier execution's end is not ours", "ack +admitted +succeeded +failed", undefined],
+  ["a failure before delivery is ours, and leaves the input", "ack +admitted +started +failed", "failed false input"],
+  ["a new execution before our end means that ours is lost", `${RUNNING} +started`, "lost true"],
+  [
+    "an earlier outcome in the record does not count",
+    `${RUNNING} idle timer reading =succeeded =delivered read`,
+    "lost true",
+  ],
+  ["our outcome in the record is the answer", `${RUNNING} idle timer reading =delivered =failed`, "failed true"],
+  ["a read from before the drain's end proves nothing", `${RUNNING} idle reading timer =delivered read`, undefined],
+  ["a busy session has lost nothing", `${RUNNING} idle timer reading =delivered busy`, undefined],
+  ["after a gap the feed decides nothing", `${RUNNING} gap +succeeded`, undefined],
+  ["a lost acknowledgement with no trace is unknown", "unacknowledged idle timer reading read", "failed unknown input"],
+  ["cancel wins over whatever follows", `${RUNNING} cancel +failed`, "cancelled true"],
+])
+  test(rule!, () => {
+    let state = begin({ target: "ours", heard: [], gap: false, drainMs: 1000 })
+    const verdicts = inputs!.split(" ").flatMap((word) => {
+      const [next, orders] = advance(state, inputOf(word) as any)
+      state = next
+      return orders.flatMap((order) => (order.type === "finish" ? [order.verdict] : []))
+    })
+    assert.deepEqual(
+      verdicts.map(({ outcome, accepted, left = "" }) => `${outcome.type} ${accepted} ${left}`.trim()),
+      expected ? [expected] : [],
+    )
+  })
