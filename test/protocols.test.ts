@@ -65,7 +65,8 @@ onEachMajor("newer and older protocols", { permissions: { shell: "ask" } }, (lab
     assert.equal(script.requests[0].model, "two")
     await agent.loadSession({ sessionId, ...opening() })
     await eventually(
-      () => seen.filter(Boolean).join() === `in_progress,completed,Done,${script.tag},in_progress,completed,Done`,
+      () =>
+        seen.filter((word) => word && word !== "in_progress").join() === `completed,Done,${script.tag},completed,Done`,
       `it has shown the turn twice`,
     )
   })

@@ -25,10 +25,8 @@ export class Steers {
     const steer = { sent: spawn(backend.submit(ref, submission)), taken: Deferred.makeUnsafe<boolean, Failure>() }
     this.open.set(submission.id, steer)
     // If it may have arrived, the feed or its withdrawal will tell.
-    const acknowledged = Effect.catchIf(
-      Effect.map(Fiber.join(steer.sent), onReceipt),
-      ({ accepted }) => accepted === "unknown",
-      () => Effect.void,
+    const acknowledged = Effect.catch(Effect.map(Fiber.join(steer.sent), onReceipt), (cause) =>
+      cause.accepted === "unknown" ? Effect.void : cause,
     )
     return Effect.andThen(acknowledged, Deferred.await(steer.taken))
   }
