@@ -35,9 +35,8 @@ try {
   assert.match((await acpx("exec", asking.tag)).stdout, /request_permission[^]*42[^]*That was the answer\.[^]*end_turn/)
 
   // Each of these is a process of its own.
-  await acpx("sessions", "new")
+  const session = (await acpx("sessions", "new")).stdout.trim()
   await acpx("prompt", `Remember the walrus. ${lab.model.script("I will.").tag}`)
-  const [, session] = /"acpSessionId":\s*"(\w+)"/.exec((await acpx("--format", "json", "sessions", "show")).stdout)!
 
   const half = gate()
   const lost = acpx("prompt", lab.model.script(["Half of", half.wait, " it."]).tag)

@@ -112,7 +112,7 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
       await editor.sees("Slow down")
       editor.cancel(session)
       const turn = await answer
-      assert.match(turn.notices[0], /Slow down.*Retrying in (19|20) s/)
+      assert.match(turn.notices[0], /^Retrying in (19|20) s.*Slow down/)
       assert.deepEqual(
         [turn.stopReason, turn.text, turn.of("notice").length],
         ["cancelled", "", capabilities === RICH ? 1 : 0],

@@ -234,8 +234,8 @@ export class View<Diff> implements Editor {
 
   private notice({ severity, text }: Of<"notice">): void {
     if (this.dialect.can.notices) return this.emit([{ sessionUpdate: "notice", severity, title: redact(text) }])
-    // As a tool call it shows in every client and cannot be taken for the agent's words. Some cut a title at a colon.
-    this.aside(`notice:${randomUUID()}`, redact(text).replaceAll(": ", " — "), "completed", true)
+    // As a tool call it shows in every client and cannot be taken for the agent's words. Some cut a title at a colon or dash.
+    this.aside(`notice:${randomUUID()}`, redact(text).replace(/:\s+| — /g, ", "), "completed", true)
   }
 
   private compaction({ id, compaction: { status, summary, error }, child }: Of<"compaction">): void {

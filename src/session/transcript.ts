@@ -89,7 +89,7 @@ export class Transcript {
       case "said":
         return !child && this.once(event.id) ? [{ type: "said", id: event.id, blocks: event.blocks }] : []
       case "retry": {
-        const text = `${event.reason.replace(/[.\s]+$/, "")}. Retrying in ${Math.max(1, Math.round(event.waitMs / 1000))} s.`
+        const text = `Retrying in ${Math.max(1, Math.round(event.waitMs / 1000))} s: ${event.reason}`
         return this.once(event.id) ? [{ type: "notice", severity: "warning", text }] : []
       }
       case "warning":

@@ -207,6 +207,8 @@ export function simulate(given: Case) {
     }
   }
 
+  router.subscribe(SESSION, (event) => handle(event, "heard"))
+
   // The feed keeps its order, and has no replay.
   let [down, lastArrival] = [0, 0]
   const overFeed = (act: () => void) => {
@@ -218,7 +220,8 @@ export function simulate(given: Case) {
     if (down > 0) return
     const receive = () => {
       arrived = id
-      if (!router.isRepeat(String(id))) for (const fact of world.translate(event)) handle(fact, "heard")
+      if (!router.isRepeat(String(id)))
+        for (const fact of world.translate(event)) router.deliver({ ...fact, session: SESSION })
     }
     overFeed(receive)
     if (given.repeats) overFeed(receive)
@@ -259,7 +262,10 @@ export function simulate(given: Case) {
     after(delay(), () => ((sent = true), feed(reply)))
   })
   // Another session streams for as long as we have no answer.
-  const noise = () => state.phase !== "over" && after(400, noise)
+  const noise = () => {
+    router.deliver({ type: "text.delta", session: "other", message: "other", part: "0", text: "noise" })
+    if (state.phase !== "over") after(100, noise)
+  }
   noise()
   run(() => false)
 
