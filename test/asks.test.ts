@@ -4,6 +4,7 @@ import { join } from "node:path"
 import { test } from "node:test"
 import { choose, never, RICH } from "./lab/editor.ts"
 import { write } from "./lab/home.ts"
+import { eventually } from "./lab/processes.ts"
 import { onEachMajor } from "./lab/suite.ts"
 
 onEachMajor(
@@ -159,6 +160,18 @@ onEachMajor(
       )
       assert.match(heard, /Blue.*Huge, Small.*cannot take a typed answer/)
       assert.match(turn.notices[0], /What name\?/)
+    })
+
+    test("an ask that is already open is put to an editor that resumes the session", async () => {
+      const [first, editor, server] = [await lab.editor(), await lab.editor(), await lab.server()]
+      const sessionId = await first.newSession()
+      await first.close()
+      await server.prompt(sessionId, lab.model.script([lab.tools.shell("echo theirs")], "Went on").tag)
+      await eventually(async () => (await server.asks(sessionId, lab.cwd)).length > 0, "it asks")
+      editor.betweenTurns = true
+      await editor.request("session/resume", { sessionId, cwd: lab.cwd })
+      await editor.sees("Went on")
+      assert.match(JSON.stringify(editor.asks[0].params.toolCall), /echo theirs/)
     })
 
     test("an ask from between turns is put again when the next prompt arrives", async () => {

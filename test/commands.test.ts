@@ -110,6 +110,7 @@ onEachMajor("commands", home, (lab) => {
       turn.of("compaction_update").map(({ status }) => status),
       ["in_progress", "completed"],
     )
+    assert.deepEqual([turn.usage.totalTokens, turn.of("usage_update").at(-1).used], [110, 10])
     assert.match(turn.of("compaction_update")[1].summary[0].text, /SUMMARY/)
     const other = await lab.editor()
     const plain = await other.load(session)

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict"
 import { join } from "node:path"
 import { test } from "node:test"
+import { setTimeout as sleep } from "node:timers/promises"
 import { RICH } from "./lab/editor.ts"
 import { PIXEL, write } from "./lab/home.ts"
-import { POSIX } from "./lab/processes.ts"
+import { eventually, POSIX } from "./lab/processes.ts"
+import { Relay } from "./lab/relay.ts"
 import { onEachMajor } from "./lab/suite.ts"
 
 const numbered = (lines: number) => Array.from({ length: lines }, (_, n) => `line ${n + 1} of a long file\n`).join("")
@@ -83,6 +85,27 @@ onEachMajor(
         write(at("print.js"), 'process.stdout.write("a€🌍\\n".repeat(150000))')
         const { calls } = await run([[lab.tools.shell("node print.js")]], { capabilities: RICH })
         assert.ok(calls[0].output === "a€🌍\n".repeat(150_000), `got ${calls[0].output.length} characters`)
+      },
+    )
+
+    test(
+      "output past the memory bound waits in opencode while the editor is not reading",
+      { skip: lab.major === 1 },
+      async () => {
+        write(at("flood.js"), 'process.stdout.write("0123456789\\n".repeat(2e6))')
+        const relay = await Relay.to((await lab.server()).url)
+        const editor = await lab.editor({ capabilities: RICH, server: relay.url })
+        const session = await editor.newSession()
+        const pages = () => relay.requests.filter((line) => line.endsWith("/output")).length
+        const script = lab.model.script([lab.tools.shell("node flood.js")], "Done")
+        editor.process.stdout!.pause()
+        const answer = editor.prompt(session, script.tag)
+        await eventually(() => script.requests.length === 2 && pages() >= 16, "the turn is over and 4 MiB are paged")
+        await sleep(500)
+        const paged = pages()
+        editor.process.stdout!.resume()
+        const { calls, text } = await answer.finally(() => relay.close())
+        assert.deepEqual([paged < 30, calls[0].output.length, text], [true, 22e6, "Done"])
       },
     )
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { choose } from "../../test/lab/editor.ts"
 import { gate } from "../../test/lab/lab.ts"
 import { eventually } from "../../test/lab/processes.ts"
-import { assertAnswered, DELTA, REFUSAL, TERMINAL, type Bench, type Scenario } from "./scenario.ts"
+import { assertAnswered, DELTA, REFUSAL, relayed, TERMINAL, type Bench, type Scenario } from "./scenario.ts"
 
 const pause = () => sleep(120)
 
@@ -23,16 +23,8 @@ async function exactTurn({ lab, editor, play }: Bench) {
   assert.ok(place("two ") < place("echo out"), "a tool call overtook the text before it")
 }
 
-const onFeed = (name: string, about: string, run: Scenario["run"], more = {}): Scenario => ({
-  name,
-  about,
-  server: "relay",
-  run,
-  ...more,
-})
-
 export const feed: Scenario[] = [
-  onFeed(
+  relayed(
     "idle-before-failure",
     "idle arrives well before the event that says the turn failed",
     async ({ relay, play, assertFailed, assertRecovered }) => {
@@ -45,7 +37,7 @@ export const feed: Scenario[] = [
     },
   ),
 
-  onFeed(
+  relayed(
     "feed-cut-anywhere",
     "the feed is cut at each event of a turn in turn",
     async (bench) => {
@@ -63,7 +55,7 @@ export const feed: Scenario[] = [
     { seconds: 15 },
   ),
 
-  onFeed(
+  relayed(
     "feed-down-over-the-end",
     "the feed is down from mid-text until after the turn has failed",
     async ({ lab, editor, relay, play, assertFailed, assertRecovered }) => {
@@ -79,7 +71,7 @@ export const feed: Scenario[] = [
     },
   ),
 
-  onFeed(
+  relayed(
     "ask-during-gap",
     "a subagent is born and asks while the feed is down",
     async ({ lab, editor, relay, server, play, assertRecovered }) => {
@@ -100,7 +92,7 @@ export const feed: Scenario[] = [
     },
   ),
 
-  onFeed(
+  relayed(
     "feed-late",
     "every event is two seconds late",
     async (bench) => {
@@ -112,20 +104,20 @@ export const feed: Scenario[] = [
     { seconds: 8 },
   ),
 
-  onFeed("feed-dead-mid-text", "the feed dies in silence mid-text", async ({ relay, play, assertRecovered }) => {
+  relayed("feed-dead-mid-text", "the feed dies in silence mid-text", async ({ relay, play, assertRecovered }) => {
     relay.atEvent(DELTA, (connection, event) => (connection.write(event), connection.deafen()))
     assertAnswered(await play(["One ", pause, "two."]).answer, "One two.")
     await assertRecovered()
   }),
 
-  onFeed("feed-dead-before-prompt", "the feed has died in silence before a turn that asks", async (bench) => {
+  relayed("feed-dead-before-prompt", "the feed has died in silence before a turn that asks", async (bench) => {
     for (const connection of bench.relay.feeds) connection.deafen()
     bench.fired()
     await exactTurn(bench)
     await bench.assertRecovered()
   }),
 
-  onFeed(
+  relayed(
     "feed-dead-before-ask",
     "the feed dies in silence before an ask, so only missed heartbeats tell",
     async (bench) => {
@@ -136,7 +128,7 @@ export const feed: Scenario[] = [
     { seconds: 35 },
   ),
 
-  onFeed(
+  relayed(
     "events-split-repeated-unknown",
     "events come twice, split inside characters, among unknown ones",
     async (bench) => {
@@ -163,7 +155,7 @@ export const feed: Scenario[] = [
     },
   ),
 
-  onFeed("events-malformed", "a delta, an ask and the terminal event are malformed", async (bench) => {
+  relayed("events-malformed", "a delta, an ask and the terminal event are malformed", async (bench) => {
     const { relay } = bench
     relay.atEvent(/Oné /, (connection, event) => connection.write(event.replace('"Oné "', "17")))
     for (const pattern of [/permission\.asked/, TERMINAL])
@@ -173,7 +165,7 @@ export const feed: Scenario[] = [
     assert.equal(relay.fired, 3)
   }),
 
-  onFeed(
+  relayed(
     "editor-stalls",
     "the editor stops reading during a long answer",
     async ({ editor, play, fired, assertRecovered }) => {
@@ -194,7 +186,7 @@ export const feed: Scenario[] = [
     { server: "any", seconds: 10 },
   ),
 
-  onFeed(
+  relayed(
     "ask-answered-badly",
     "the editor answers asks wrongly, twice, and after the turn",
     async ({ lab, editor, session, play, fired, ours, assertRecovered }) => {

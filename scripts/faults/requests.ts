@@ -4,15 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { choose, never } from "../../test/lab/editor.ts"
 import { gate } from "../../test/lab/lab.ts"
 import type { Fate } from "../../test/lab/relay.ts"
-import { assertAnswered, PROMPT, REFUSAL, TERMINAL, WAIT, type Scenario } from "./scenario.ts"
-
-const relayed = (name: string, about: string, run: Scenario["run"], more = {}): Scenario => ({
-  name,
-  about,
-  server: "relay",
-  run,
-  ...more,
-})
+import { assertAnswered, PROMPT, REFUSAL, relayed, TERMINAL, WAIT, type Scenario } from "./scenario.ts"
 
 export const requests: Scenario[] = [
   relayed(

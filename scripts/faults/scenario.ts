@@ -54,6 +54,15 @@ export interface Subject {
   protocol?: 1 | 2
 }
 
+/** The usual kind of scenario. */
+export const relayed = (name: string, about: string, run: Scenario["run"], more: Partial<Scenario> = {}): Scenario => ({
+  name,
+  about,
+  server: "relay",
+  run,
+  ...more,
+})
+
 export class NotApplicable extends Error {}
 
 export const FAULT_HOME = { permissions: { shell: "ask" } } as const
@@ -90,19 +99,19 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
   if (scenario.server === "relay" && !attaches) throw new NotApplicable("the agent cannot be put behind the relay")
   if (scenario.server === "own" && command && attaches) throw new NotApplicable("the agent starts no server")
   if (scenario.server === "own" && !POSIX) throw new NotApplicable("needs signals")
-  const relayed = scenario.server !== "own" && attaches
+  const behindRelay = scenario.server !== "own" && attaches
 
-  const lab = relayed && !scenario.expendable ? shared : await startLab(shared.major, FAULT_HOME)
+  const lab = behindRelay && !scenario.expendable ? shared : await startLab(shared.major, FAULT_HOME)
   if (lab !== shared) cleanups.push(lab.close)
-  let server = relayed ? await lab.server() : undefined
+  let server = behindRelay ? await lab.server() : undefined
   const relay = await Relay.to(server?.url ?? "")
   cleanups.push(() => relay.close())
   const words = command?.map((word) => word.replace("{server}", relay.url)) ?? [
     ...OURS,
-    ...(relayed ? ["--server", relay.url] : []),
+    ...(behindRelay ? ["--server", relay.url] : []),
     ...(scenario.args ?? []),
   ]
-  const env = { ...(relayed && { OPENCODE_PASSWORD: PASSWORD }), ...scenario.env?.(relay) }
+  const env = { ...(behindRelay && { OPENCODE_PASSWORD: PASSWORD }), ...scenario.env?.(relay) }
   const editor = await lab.editor({
     command: words,
     server: false,

@@ -8,6 +8,8 @@ import type { Transport } from "./transport.ts"
 import { agentV1 } from "./v1.ts"
 import { agentV2 } from "./v2.ts"
 
+/** Long enough for a cancel, and a bound on a session that is still waiting for its server. */
+const CLOSE_MS = 5000
 /** An editor that has told us to stop may have stopped reading too. */
 const LAST_WORDS_MS = 1000
 
@@ -28,6 +30,6 @@ export const serve = Effect.fnUntraced(function* (
     flushed,
   ])
   yield* Effect.raceAllFirst([done, stopped, transport.outputClosed])
-  yield* sessions.closeAll()
+  yield* atMost(CLOSE_MS, sessions.closeAll())
   yield* atMost(LAST_WORDS_MS, flushed)
 })

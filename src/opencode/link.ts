@@ -112,14 +112,15 @@ export class Link {
     const connect = Effect.suspend(() => {
       opened = Deferred.makeUnsafe()
       const broken = Deferred.makeUnsafe<never, Failure>()
-      const reading = Deferred.into(
-        attempt(({ signal }) => feed.read(signal)),
-        broken,
+      // It ends with its socket, which is closed when the server is lost.
+      Effect.runFork(
+        Deferred.into(
+          attempt(({ signal }) => feed.read(signal)),
+          broken,
+        ),
       )
-      return (
-        Effect.runFork(reading),
-        Effect.as(Effect.raceFirst(Deferred.await(opened), Deferred.await(broken)), Deferred.await(broken))
-      )
+      const end = Deferred.await(broken)
+      return Effect.as(Effect.raceFirst(Deferred.await(opened), end), end)
     })
     const keep = Effect.gen({ self: this }, function* () {
       let broken = yield* retried(connect, 0, () => !this.isLost)

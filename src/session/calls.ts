@@ -97,10 +97,14 @@ export class Calls {
     const call = this.open.get(ask.call ?? "")
     const name = ask.type === "permission" ? ask.action : "question"
     const metadata = ask.type === "permission" ? ask.metadata : undefined
-    if (!call) return { call: this.describe({ id: ask.id, name, metadata }), updates }
-    call.facts = { name, ...call.facts, metadata: { ...metadata, ...call.facts.metadata } }
-    if (!call.shown) updates.push(this.show(call, call.facts))
-    return { call: this.describe(call.facts), updates }
+    if (call) call.facts = { name, ...call.facts, metadata: { ...metadata, ...call.facts.metadata } }
+    if (call && !call.shown) updates.push(this.show(call, call.facts))
+    const described = this.describe(call?.facts ?? { id: ask.id, name, metadata })
+    if (described.input || ask.type !== "permission") return { call: described, updates }
+    // Nobody should have to allow something without seeing what it is.
+    const what = ask.resources.join(", ")
+    const command = described.command && { ...described.command, line: what }
+    return { call: { ...described, title: command ? what : `${ask.action} ${what}`, command }, updates }
   }
 
   meet(parent: string, child: string, title: string): Update[] {

@@ -67,6 +67,8 @@ export interface Step {
   readonly failure?: Failure
   readonly tokens?: Tokens
   readonly cost?: number
+  /** It wrote the summary that now stands in for the conversation. */
+  readonly summary?: boolean
 }
 
 export interface Compaction {
@@ -106,7 +108,7 @@ export type Fact =
   | { readonly type: "call"; readonly message: string; readonly call: CallFacts }
   | { readonly type: "step"; readonly message: string; readonly step: Step }
   /** Without an id it is about the compaction that is under way. */
-  | { readonly type: "compaction"; readonly id?: string; readonly compaction: Compaction }
+  | { readonly type: "compaction"; readonly id?: string; readonly compaction: Compaction; readonly step?: Step }
   | { readonly type: "retry"; readonly id: string; readonly reason: string; readonly waitMs: number }
   | { readonly type: "warning"; readonly id: string; readonly text: string }
   /** An error that may or may not end the execution. */

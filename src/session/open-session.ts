@@ -72,11 +72,19 @@ export class OpenSession implements Stage {
     })
   }
 
-  /** An earlier run may have ended before it could take an undelivered prompt back. */
-  sweep(): void {
-    const { context, leftovers } = this
+  /** Takes over a stored session, in which an earlier run may have left a prompt, or another client a turn that asks. */
+  adopt(replayed: boolean): void {
+    const { context, leftovers, follower } = this
     leftovers.add((backend) => backend.sweep(context.ref))
+    if (!replayed) leftovers.add(() => follower.catchUp())
     context.spawn(Effect.ignore(leftovers.clear(context.backend)))
+  }
+
+  replay(): Task {
+    return Effect.map(this.follower.replay(), () => {
+      if (this.title !== undefined) this.context.editor.send({ type: "title", title: this.title })
+      this.announceUsage()
+    })
   }
 
   /** Moves to this backend, if it is a new one. */
@@ -124,13 +132,14 @@ export class OpenSession implements Stage {
   }
 
   step({ step, child }: News & { type: "step" }, past: boolean): void {
-    if (!child && step.tokens) this.contextUsed = totalTokens(step.tokens) || this.contextUsed
+    if (!child && step.tokens)
+      this.contextUsed = (step.summary ? step.tokens.output : totalTokens(step.tokens)) || this.contextUsed
     if (past) return
     this.cost += step.cost ?? 0
     if (step.tokens) this.announceUsage()
   }
 
-  announceUsage(): void {
+  private announceUsage(): void {
     const size = this.settings.model?.context
     if (size && this.contextUsed)
       this.context.editor.send({ type: "usage", used: this.contextUsed, size, cost: this.cost })

@@ -211,7 +211,7 @@ export class Session {
   }
 
   private fill(open: OpenSession, setup: Setup, replay: boolean): Task<OpenSession> {
-    const history = replay ? Effect.map(open.follower.replay(), () => open.announceUsage()) : Effect.void
+    const history = replay ? open.replay() : Effect.void
     return Effect.as(Effect.all([open.setUp(setup), history], { concurrency: 2 }), open)
   }
 

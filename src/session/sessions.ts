@@ -49,7 +49,7 @@ export class Sessions {
   resume(id: string, setup: Setup, editorFor: EditorFor, replay: boolean): Held<Opened> {
     const wasOpen = this.sessions.has(id)
     const opening = this.open(id, (backend) => find(backend, { id, cwd: setup.cwd }), setup, editorFor, replay)
-    return Effect.tap(opening, ({ open }) => Effect.sync(() => wasOpen || open.sweep()))
+    return Effect.tap(opening, ({ open }) => Effect.sync(() => wasOpen || open.adopt(replay)))
   }
 
   fork(id: string, setup: Setup, editorFor: EditorFor): Held<Opened> {

@@ -160,7 +160,8 @@ export class Transcript {
     this.sealed.add(`compacted ${id}`)
     this.compacting = undefined
     const compaction = { ...event.compaction, summary: status === "completed" ? summary : undefined }
-    return [{ type: "compaction", id, compaction, child }]
+    const ended: News = { type: "compaction", id, compaction, child }
+    return event.step ? [ended, { type: "step", step: event.step, child }] : [ended]
   }
 
   private once(id: string): boolean {

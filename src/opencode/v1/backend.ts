@@ -105,7 +105,7 @@ export const makeBackend: MakeBackend = (link) => {
         before = response.headers.get("x-next-cursor") ?? undefined
         if (!before || (data[0]?.info.time.created ?? 0) < since) break
       }
-      return pages.flat().filter(({ info }) => info.time.created >= since)
+      return pages.flat()
     })
 
   const backend: Backend = {
@@ -163,7 +163,11 @@ export const makeBackend: MakeBackend = (link) => {
 
     read: Effect.fnUntraced(function* (ref: Ref, since) {
       const running = yield* busy(ref)
-      const [messages, { revert }] = yield* Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
+      const [all, { revert }] = yield* Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
+      // A step under way is wanted even if it began before the session was resumed.
+      const underWay = ({ info }: StoredMessage): boolean =>
+        running && info === all.at(-1)?.info && info.role === "assistant"
+      const messages = all.filter((message) => message.info.time.created >= (since ?? 0) || underWay(message))
       const events = yield* link.once(async () =>
         recordOf(messages, running).map((fact) => ({ ...fact, session: ref.id })),
       )

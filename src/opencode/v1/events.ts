@@ -58,7 +58,7 @@ export function headOf({ id, time, summary }: AssistantMessage): Fact[] {
 export function tailOf({ id, time, summary, finish, tokens, cost, error }: AssistantMessage): Fact[] {
   if (time.completed === undefined) return []
   const failure = error && failureOf(error)
-  const step: Fact = { type: "step", message: id, step: { finish, tokens, cost, failure } }
+  const step: Fact = { type: "step", message: id, step: { finish, tokens, cost, failure, summary } }
   const status =
     !error && finish ? "completed" : !error || error.name === "MessageAbortedError" ? "cancelled" : "failed"
   return summary ? [step, { type: "compaction", id, compaction: { status, error: failure?.message } }] : [step]

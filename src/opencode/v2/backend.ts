@@ -76,7 +76,7 @@ export const makeBackend: MakeBackend = (link) => {
         cursor = cursors.next ?? undefined
         if (data.length < limit || !cursor || (data.at(-1)?.time.created ?? 0) < since) break
       }
-      return newestFirst.slice(0, newestFirst.findLastIndex(({ time }) => time.created >= since) + 1).toReversed()
+      return newestFirst
     })
 
   const list = (query: { directory?: string; parentID: string | null }, cursor?: string) =>
@@ -165,9 +165,14 @@ export const makeBackend: MakeBackend = (link) => {
       const rest = Effect.all([messagesSince(id, since), get(id)], { concurrency: 2 })
       const waiting = link.ask((options) => session.inbox.list({ sessionID: id }, options))
       // In this order, whatever happens between two requests is seen by the later one. A replay decides nothing.
-      const [running, inbox, [messages, info]] = yield* since === undefined
+      const [running, inbox, [newestFirst, info]] = yield* since === undefined
         ? Effect.all([active, Effect.succeed([]), rest], { concurrency: 3 })
         : Effect.all([active, waiting, rest])
+      const [newest] = newestFirst
+      // A step under way is wanted even if it began before the session was resumed.
+      const underWay = id in running && newest?.type === "assistant" && newest.time.completed === undefined
+      const wanted = newestFirst.findLastIndex(({ time }) => time.created >= (since ?? 0)) + 1
+      const messages = newestFirst.slice(0, Math.max(wanted, Number(underWay))).toReversed()
       const events = yield* link.once(async () =>
         recordOf(messages, inbox, info.time.busy).map((fact) => ({ ...fact, session: id })),
       )

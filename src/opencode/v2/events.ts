@@ -8,7 +8,7 @@ import type {
   V2Event,
 } from "@opencode/client"
 import type { Block, Fields } from "../../session/content.ts"
-import type { Ask, CallFacts, Fact, Question, Report, Voice } from "../../session/events.ts"
+import type { Ask, CallFacts, Fact, Question, Report, Step, Voice } from "../../session/events.ts"
 import { Failure } from "../../session/failure.ts"
 import { firstLine } from "../http.ts"
 import { callId } from "../ids.ts"
@@ -152,7 +152,13 @@ export function factsOf(event: V2Event): Fact[] {
       return [{ type: "compaction", id, compaction: { status: "in_progress" } }]
     }
     case "session.compaction.ended":
-      return [{ type: "compaction", compaction: { status: "completed", summary: event.data.text } }]
+      return [
+        {
+          type: "compaction",
+          compaction: { status: "completed", summary: event.data.text },
+          step: summarising(event.data),
+        },
+      ]
     case "session.compaction.failed":
       return [{ type: "compaction", id: event.data.inputID, compaction: compactionFailure(event.data.error) }]
 
@@ -179,6 +185,8 @@ export function factsOf(event: V2Event): Fact[] {
       return messageFactsOf(event)
   }
 }
+
+export const summarising = ({ tokens, cost }: Pick<Step, "tokens" | "cost">): Step => ({ tokens, cost, summary: true })
 
 export const compactionFailure = (
   error: SessionStructuredError,

@@ -8,7 +8,7 @@ import type {
 import type { Fact, Outcome } from "../../session/events.ts"
 import { callId } from "../ids.ts"
 import { text } from "../link.ts"
-import { compactionFailure, endOf, failureOf, linksOf, partId, reportOf, saidOf } from "./events.ts"
+import { compactionFailure, endOf, failureOf, linksOf, partId, reportOf, saidOf, summarising } from "./events.ts"
 
 /** `startedAt` is when the latest execution began. The starts of earlier ones are not stored. */
 export function recordOf(
@@ -27,8 +27,7 @@ export function recordOf(
   let cutOff = false
   for (const message of messages) {
     // An execution may end in the very millisecond in which the next begins.
-    const reached =
-      message.type === "idle" && cutOffOrDelivered(facts) ? message.time.created - 1 : message.time.created
+    const reached = message.type === "idle" && isUnderWay(facts) ? message.time.created - 1 : message.time.created
     while (timed[0] && timed[0].at <= reached) facts.push(...timed.splice(0, 1).map(({ fact }) => fact))
     // Only a new execution can follow a step that never finished.
     if (cutOff && message.type === "user") facts.push({ type: "started" })
@@ -39,7 +38,7 @@ export function recordOf(
   return facts.concat(timed.map(({ fact }) => fact))
 }
 
-const cutOffOrDelivered = (facts: readonly Fact[]): boolean => facts.length > 0 && facts.at(-1)?.type !== "ended"
+const isUnderWay = (facts: readonly Fact[]): boolean => facts.length > 0 && facts.at(-1)?.type !== "ended"
 
 function factsOf(message: SessionMessageInfo): Fact[] {
   const id = text(message.id)
@@ -60,7 +59,8 @@ function factsOf(message: SessionMessageInfo): Fact[] {
         message.status === "failed"
           ? compactionFailure(message.error)
           : { status: message.status, summary: message.summary }
-      return [delivered, { type: "compaction", id, compaction }]
+      const step = message.status === "completed" ? summarising(message) : undefined
+      return [delivered, { type: "compaction", id, compaction, step }]
     }
     default:
       return []
