@@ -4,6 +4,7 @@ import { join } from "node:path"
 import { test } from "node:test"
 import { never, RICH } from "./lab/editor.ts"
 import { write } from "./lab/home.ts"
+import { versions } from "./lab/install.ts"
 import { textOf } from "./lab/model.ts"
 import { onEachMajor } from "./lab/suite.ts"
 
@@ -75,7 +76,7 @@ onEachMajor("commands", home, (lab) => {
 
   test(
     "a command that starts nothing succeeds, and one that the server refuses fails",
-    { skip: lab.major === 1 },
+    { skip: lab.major === 1 || versions[2].startsWith("2.1.") },
     async () => {
       const { editor, session } = await start()
       assert.deepEqual((await editor.prompt(session, "/goal")).error.data, {

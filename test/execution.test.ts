@@ -41,6 +41,11 @@ for (const [rule, inputs, expected] of [
   ["a busy session has lost nothing", `${RUNNING} idle timer reading =delivered busy`, undefined],
   ["after a gap the feed decides nothing", `${RUNNING} gap +succeeded`, undefined],
   ["a lost acknowledgement with no trace is unknown", "unacknowledged idle timer reading read", "failed unknown input"],
+  [
+    "delivery that only an earlier read showed still counts",
+    "ack gap reading =delivered busy idle timer reading read",
+    "lost true",
+  ],
   ["cancel wins over whatever follows", `${RUNNING} cancel +failed`, "cancelled true"],
 ])
   test(rule!, () => {

@@ -75,7 +75,12 @@ export type Work =
   | { readonly type: "command"; readonly name: string; readonly blocks: readonly Block[] }
   | { readonly type: "compact" }
 
-export type Submission = Work & { readonly id: string; readonly selection: Selection }
+export type Submission = Work & {
+  readonly id: string
+  readonly selection: Selection
+  /** Other work is under way, which it should wait for and not join. */
+  readonly queued?: boolean
+}
 
 /** What a submission became: an input, a background subagent, or for some commands neither. */
 export interface Receipt {

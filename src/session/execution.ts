@@ -13,6 +13,7 @@ export interface Execution {
   /** The input to follow. A command has none until it is acknowledged. */
   readonly target?: string
   readonly admitted: boolean
+  readonly delivered: boolean
   readonly phase: "sending" | "running" | "draining" | "trailing" | "record due" | "reading" | "over"
   readonly heard: readonly Mark[]
   readonly stored: readonly Mark[]
@@ -53,6 +54,7 @@ type Next = readonly [Execution, readonly Order[]]
 export const begin = (start: Pick<Execution, "target" | "heard" | "gap" | "drainMs">): Execution => ({
   ...start,
   admitted: false,
+  delivered: false,
   phase: "sending",
   stored: [],
   cancelled: false,
@@ -69,7 +71,7 @@ export function advance(state: Execution, input: Input): Next {
       // Never sent again: the feed or the record will show whether it arrived.
       return state.phase === "sending" ? watch(state) : [state, []]
     case "refused":
-      if (delivered(state)) return [state, []]
+      if (state.delivered) return [state, []]
       // A write that failed halfway may have left part of the input.
       return finish(state, {
         outcome: failed(input.failure),
@@ -95,7 +97,7 @@ export function advance(state: Execution, input: Input): Next {
     }
     case "caught up": {
       // An input that no execution has picked up yet gets the whole drain.
-      if (state.phase !== "draining" || !delivered(state)) return [state, []]
+      if (state.phase !== "draining" || !state.delivered) return [state, []]
       const next = { ...state, phase: "trailing" } as const
       return [next, quiet(next)]
     }
@@ -115,17 +117,18 @@ export function advance(state: Execution, input: Input): Next {
     case "cancel":
       return state.cancelled ? [state, []] : [{ ...state, cancelled: true }, [{ type: "stop" }]]
     case "failed":
-      return finish(state, { outcome: failed(input.failure), accepted: delivered(state) || "unknown", left: "work" })
+      return finish(state, { outcome: failed(input.failure), accepted: state.delivered || "unknown", left: "work" })
   }
 }
 
-export const delivered = ({ target, heard, stored }: Execution): boolean =>
-  trailOf(target, heard).stage === "delivered" || trailOf(target, stored).stage === "delivered"
-
 /** Looks at the marks again for our outcome, or else for the first proof of admission. */
-function review(state: Execution, acknowledged = false): Next {
-  const heard = trailOf(state.target, state.heard)
-  const stored = trailOf(state.target, state.stored)
+function review(before: Execution, acknowledged = false): Next {
+  const heard = trailOf(before.target, before.heard)
+  const stored = trailOf(before.target, before.stored)
+  const state = {
+    ...before,
+    delivered: before.delivered || heard.stage === "delivered" || stored.stage === "delivered",
+  }
   const { stage, outcome }: Trail = heard.outcome && !state.gap ? heard : stored
   if (outcome)
     return finish(
@@ -147,7 +150,7 @@ function quiet({ phase, drainMs }: Execution): Order[] {
 
 /** The session is idle, the feed is drained, and the record has no outcome of ours. */
 function withoutOutcome(state: Execution): Verdict {
-  if (delivered(state)) return { outcome: { type: "lost" }, accepted: true }
+  if (state.delivered) return { outcome: { type: "lost" }, accepted: true }
   if (state.admitted) {
     const undelivered = failure("prompt.undelivered", "opencode took the prompt but went idle without running it.")
     return { outcome: failed(undelivered), accepted: false, left: "input" }

@@ -203,8 +203,10 @@ export class Follower {
 
   private raise(ask: Ask, tries = 0): void {
     if (!this.asks.isNew(ask.id) || this.muted) return
-    // After a gap, the text before its call is about to close, and should be shown first.
-    if (this.transcript.holdsCalls && tries < HOLD_TRIES)
+    const { calls, holdsCalls } = this.transcript
+    // After a gap its call, or the end of the text before that, may be just behind it.
+    const early = holdsCalls || (ask.call !== undefined && !calls.isOpen(ask.call) && !calls.hasEnded(ask.call))
+    if (early && tries < HOLD_TRIES)
       return void this.context.spawn(
         Effect.delay(
           Effect.sync(() => this.raise(ask, tries + 1)),
@@ -212,8 +214,8 @@ export class Follower {
         ),
       )
     for (const news of this.transcript.release()) this.pass(news, "heard")
-    if (this.transcript.calls.hasEnded(ask.call)) return
-    const { call, updates } = this.transcript.calls.askedAbout(ask)
+    if (calls.hasEnded(ask.call)) return
+    const { call, updates } = calls.askedAbout(ask)
     for (const update of updates) this.pass(update, "heard")
     this.asks.raise(ask, call)
   }

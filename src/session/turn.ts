@@ -9,7 +9,7 @@ import type { SessionContext } from "./context.ts"
 import { Driver } from "./driver.ts"
 import type { News } from "./editor.ts"
 import type { Event, Mark, Selection, Signal } from "./events.ts"
-import { begin, delivered, type Input, type Verdict } from "./execution.ts"
+import { begin, type Input, type Verdict } from "./execution.ts"
 import { Failure, failure } from "./failure.ts"
 import type { Follower, Observer } from "./follower.ts"
 import type { Chore, Leftovers } from "./leftovers.ts"
@@ -143,7 +143,7 @@ export class Turn implements Observer {
     const { driver } = this
     if (!driver) return
     const arrives = "mark" in input && input.mark.type === "delivered" && input.mark.id === driver.state.target
-    if (arrives && !delivered(driver.state)) this.tally.delivered()
+    if (arrives && !driver.state.delivered) this.tally.delivered()
     if (arrives) this.accept()
     driver.feed(input)
     if (!driver.state.admitted) return
@@ -172,7 +172,7 @@ export class Turn implements Observer {
     const driver = this.drive(submission.id, context.backend.wait(context.ref), Deferred.await(sent), follower.busy)
     const tell = (input: Input): void => (this.driver === driver ? this.input(input) : undefined)
     follower.transcript.known(submission.id)
-    const sending = Effect.match(context.backend.submit(context.ref, submission), {
+    const sending = Effect.match(context.backend.submit(context.ref, { ...submission, queued: follower.busy }), {
       onSuccess: (receipt) => {
         if (receipt.child) this.background.add(receipt.child)
         if (!this.over) this.accept()
@@ -204,7 +204,7 @@ export class Turn implements Observer {
     const { ref, spawn } = context
     const withdraw = (backend: Backend): Task<boolean> =>
       Effect.suspend(() =>
-        delivered(driver.state) ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target),
+        driver.state.delivered ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target),
       )
     const stop = (backend: Backend): Task =>
       Effect.gen({ self: this }, function* () {
@@ -225,7 +225,7 @@ export class Turn implements Observer {
       },
       finish: ({ outcome, left }) => {
         const stopped = outcome.type === "cancelled" || outcome.type === "interrupted"
-        if (!behindOthers || delivered(driver.state)) follower.seal(stopped ? "cancelled" : "failed", true)
+        if (!behindOthers || driver.state.delivered) follower.seal(stopped ? "cancelled" : "failed", true)
         if (left === "work") this.owe(stop)
         if (left) this.owe(withdraw)
         this.stillWorking ||= left === "work"

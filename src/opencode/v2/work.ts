@@ -13,6 +13,9 @@ const POLL_MS = 50
 const WAIT_RETRY_MS = 250
 const REPORT_POLLS = 40
 
+/** Queued in an idle session, an input would wait while 2.1 first resumes a turn that was cut off. */
+const deliveryOf = ({ queued }: Submission): "queue" | "steer" => (queued ? "queue" : "steer")
+
 export function work(
   client: OpenCodeClient,
   link: Link,
@@ -73,8 +76,9 @@ export function work(
   /** A command ignores our id, so its work is whatever is new once it has returned. */
   const command = Effect.fnUntraced(function* (
     { id: sessionID, cwd }: Ref,
-    { name, blocks }: Submission & { type: "command" },
+    submission: Submission & { type: "command" },
   ) {
+    const [{ name, blocks }, delivery] = [submission, deliveryOf(submission)]
     const { text, files, unread } = frame(blocks, cwd)
     const before = yield* Effect.mapError(inputs(sessionID), (cause) => cause.with({ accepted: false }))
     const found = Effect.map(inputs(sessionID), ({ all, children }): Receipt => {
@@ -82,10 +86,7 @@ export function work(
       return id ? { id } : { child: children.find((child) => !before.children.includes(child)) }
     }).pipe(Effect.mapError((cause) => cause.with({ accepted: "unknown" })))
     const sending = withFiles(files, (attached) =>
-      link.submit(
-        (options) => session.command({ sessionID, name, text, files: attached, delivery: "queue" }, options),
-        true,
-      ),
+      link.submit((options) => session.command({ sessionID, name, text, files: attached, delivery }, options), true),
     )
     return yield* Effect.matchEffect(sending, {
       onSuccess: (dropped) =>
@@ -97,7 +98,7 @@ export function work(
 
   function input({ id: sessionID, cwd }: Ref, submission: Exclude<Submission, { type: "command" }>): Task<Receipt> {
     const { id } = submission
-    const base = { sessionID, id, delivery: "queue" } as const
+    const base = { sessionID, id, delivery: deliveryOf(submission) }
     if (submission.type === "compact")
       return Effect.as(
         link.submit((options) => session.compact(base, options)),
