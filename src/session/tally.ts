@@ -10,7 +10,7 @@ export type StopReason = "end_turn" | "cancelled" | "refusal" | "max_tokens"
 export class Tally {
   /** Over all steps, subagents included. */
   usage: Tokens = NO_TOKENS
-  /** The agent has said or done something since the input was delivered. */
+  /** The agent has said or done something since the last submission. */
   spoke = false
   /** The agent's last message. */
   reply = { message: "", text: "" }
@@ -25,8 +25,7 @@ export class Tally {
     this.keepReply = keepReply
   }
 
-  /** What came before delivery was other work. */
-  delivered(): void {
+  submitted(): void {
     this.spoke = false
     this.lastStep = undefined
     this.reply = { message: "", text: "" }

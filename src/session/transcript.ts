@@ -8,6 +8,8 @@ interface Part {
   sent: number
   /** Deltas carry no offset, so after a gap only the part's whole text can be used. */
   state: "streaming" | "blind" | "closed"
+  /** The record has been read while it streamed, and may be ahead of its deltas. */
+  overtaken?: boolean
 }
 
 interface Message {
@@ -21,7 +23,8 @@ interface Message {
 
 type MessageEvent = Extract<Event, { message: string }>
 
-const isBehind = ({ parts }: Message): boolean => [...parts.values()].some(({ state }) => state === "blind")
+const isBehind = ({ parts }: Message): boolean =>
+  [...parts.values()].some(({ state, overtaken }) => state === "blind" || (overtaken && state === "streaming"))
 
 export class Transcript {
   readonly calls: Calls
@@ -111,10 +114,12 @@ export class Transcript {
       case "message":
         message.at = event.at
         return []
-      case "text.opened":
-        if (!message.parts.has(event.part))
-          message.parts.set(event.part, { voice: event.voice, sent: 0, state: event.stored ? "blind" : "streaming" })
+      case "text.opened": {
+        const part = message.parts.get(event.part)
+        if (part) part.overtaken ||= event.stored
+        else message.parts.set(event.part, { voice: event.voice, sent: 0, state: event.stored ? "blind" : "streaming" })
         return []
+      }
       case "text.delta": {
         const part = message.parts.get(event.part)
         return part?.state === "streaming" ? this.text(event, part, event.text, child) : []

@@ -142,9 +142,6 @@ export class Turn implements Observer {
     if (input.type === "gap") this.gap = true
     const { driver } = this
     if (!driver) return
-    const arrives = "mark" in input && input.mark.type === "delivered" && input.mark.id === driver.state.target
-    if (arrives && !driver.state.delivered) this.tally.delivered()
-    if (arrives) this.accept()
     driver.feed(input)
     if (!driver.state.admitted) return
     this.accept()
@@ -172,6 +169,7 @@ export class Turn implements Observer {
     const driver = this.drive(submission.id, context.backend.wait(context.ref), Deferred.await(sent), follower.busy)
     const tell = (input: Input): void => (this.driver === driver ? this.input(input) : undefined)
     follower.transcript.known(submission.id)
+    this.tally.submitted()
     const sending = Effect.match(context.backend.submit(context.ref, { ...submission, queued: follower.busy }), {
       onSuccess: (receipt) => {
         if (receipt.child) this.background.add(receipt.child)

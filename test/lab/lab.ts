@@ -107,7 +107,7 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
           body: `BEFORE ${verb} ON ${table} WHEN ${column} = '${session}' ${more} BEGIN SELECT RAISE(ABORT, 'database or disk is full'); END`,
         })),
       )
-      sql(triggers.map(({ name, body }) => `CREATE TRIGGER ${name} ${body};`).join(""))
+      sql(triggers.map(({ name, body }) => `CREATE TRIGGER IF NOT EXISTS ${name} ${body};`).join(""))
       return () => sql(triggers.map(({ name }) => `DROP TRIGGER IF EXISTS ${name};`).join(""))
     },
 

@@ -50,6 +50,12 @@ export function outcomeOf({ time, error, finish }: AssistantMessage, rejected: b
   return finish !== "tool-calls" || rejected ? { type: "succeeded" } : undefined
 }
 
+/** A step answers its parent and the prompts that waited before that one, which are taken off the list. */
+export function deliveriesTo({ parentID }: AssistantMessage, waiting: string[]): Fact[] {
+  const taken = new Set([...waiting.splice(0, waiting.indexOf(parentID) + 1), text(parentID)])
+  return [...taken].map((id) => ({ type: "delivered", id }))
+}
+
 export function headOf({ id, time, summary }: AssistantMessage): Fact[] {
   const head: Fact = { type: "message", message: text(id), at: time.created }
   return summary ? [head, { type: "compaction", id, compaction: { status: "in_progress" } }] : [head]
@@ -167,8 +173,8 @@ export class Translator {
       case "message.updated": {
         const { info } = event.properties
         if (info.role === "assistant") return this.assistant(info)
-        // It comes again later, with a summary.
-        if (info.summary || this.waiting.includes(info.id)) return []
+        // It comes again once it is being answered.
+        if (info.summary || info.id === this.last?.parentID || this.waiting.includes(info.id)) return []
         this.waiting.push(text(info.id))
         return [{ type: "admitted", id: info.id }]
       }
@@ -238,8 +244,7 @@ export class Translator {
     if (!known) this.rejected = false
     this.last = info
     if (known) return tailOf(info)
-    const taken = this.waiting.splice(0, this.waiting.indexOf(info.parentID) + 1)
-    return [...taken.map((id): Fact => ({ type: "delivered", id })), ...headOf(info), ...tailOf(info)]
+    return [...deliveriesTo(info, this.waiting), ...headOf(info), ...tailOf(info)]
   }
 
   /** Idle also comes before an aborted or failed message is complete, and then once more. */

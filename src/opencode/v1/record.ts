@@ -2,7 +2,7 @@
 import type { Message, Part } from "@opencode-ai/sdk/v2/types"
 import type { Fact } from "../../session/events.ts"
 import { text } from "../link.ts"
-import { headOf, outcomeOf, partFacts, saidFacts, tailOf } from "./events.ts"
+import { deliveriesTo, headOf, outcomeOf, partFacts, saidFacts, tailOf } from "./events.ts"
 
 export interface StoredMessage {
   readonly info: Message
@@ -20,10 +20,12 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
       waiting.push(text(info.id))
       return [{ type: "admitted", id: info.id }, ...saidFacts(info.id, parts)]
     }
-    const delivered = waiting
-      .splice(0, waiting.indexOf(info.parentID) + 1)
-      .map((id): Fact => ({ type: "delivered", id }))
-    const facts = [...delivered, ...headOf(info), ...parts.flatMap((part) => partFacts(part, true)), ...tailOf(info)]
+    const facts = [
+      ...deliveriesTo(info, waiting),
+      ...headOf(info),
+      ...parts.flatMap((part) => partFacts(part, true)),
+      ...tailOf(info),
+    ]
     if (index === lastStep ? busy : goesOn(info.time.completed, messages[index + 1])) return facts
     const outcome = outcomeOf(info, parts.some(wasRejected))
     if (outcome) return [...facts, { type: "ended", outcome }]
