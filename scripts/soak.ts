@@ -30,6 +30,7 @@ relay.onRequest = (line) => {
 const editor = await lab.editor({ server: relay.url })
 const memory: number[] = []
 const wrong: string[] = []
+let finished = 0
 
 async function play(session: string, number: number, [kind, fault, delay]) {
   const [start, end] = [`Turn ${number} `, "is done."]
@@ -59,10 +60,10 @@ async function play(session: string, number: number, [kind, fault, delay]) {
       `turn ${number} (${kind}, ${fault}): ${answer} ${error?.message ?? ""} ${JSON.stringify(text)}, ${script.requests.length} model calls`,
     )
   script.requests.length = 0
-  if ((number + 1) % Math.ceil(turns / 10) > 0) return
+  if (++finished % Math.ceil(turns / 10) > 0) return
   memory.push(family(editor.process.pid!)[0].megabytes)
   console.log(
-    `${number + 1} turns, ${relay.fired} network faults, ${wrong.length} wrong, ${memory.at(-1)!.toFixed(1)} MB`,
+    `${finished} turns, ${relay.fired} network faults, ${wrong.length} wrong, ${memory.at(-1)!.toFixed(1)} MB`,
   )
 }
 

@@ -22,7 +22,6 @@ export type ErrorName =
   | "server.unsupported"
   | "server.password"
   | "server.unreachable"
-  | "server.unresponsive"
   | "server.exited"
   | "server.restarted"
   | "server.crash-loop"

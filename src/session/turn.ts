@@ -107,7 +107,7 @@ export class Turn implements Observer {
     this.stage.asks.suspend()
     this.driver?.feed({ type: "cancel" })
     const expire = Effect.sync(() => {
-      this.driver?.feed({ type: "failed", failure: failure("server.unresponsive", "opencode did not stop in time.") })
+      this.driver?.feed({ type: "failed", failure: failure("server.unreachable", "opencode did not stop in time.") })
       Deferred.doneUnsafe(this.expired, Effect.void)
     })
     this.deadline = this.stage.context.spawn(Effect.delay(expire, CANCEL_MS))
