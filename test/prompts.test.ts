@@ -69,6 +69,15 @@ onEachMajor("prompts", { files }, (lab) => {
     assert.deepEqual((await editor.load(session)).said.slice(1), [link(uriOf("zed.txt"), "zed.txt"), image])
   })
 
+  test("an image with no words arrives too", async () => {
+    const editor = await lab.editor()
+    const session = await editor.newSession()
+    const script = lab.model.script("Seen")
+    await editor.prompt(session, script.tag)
+    assert.equal((await editor.prompt(session, [{ type: "image", mimeType: "image/png", data: PIXEL }])).text, "Seen")
+    assert.match(JSON.stringify(script.requests[1].messages.at(-1)), /data:image\/png;base64/)
+  })
+
   test("what cannot be passed on is named to the model and to the user", async () => {
     const { heard, turn } = await send([
       link(uriOf("missing.txt")),

@@ -111,7 +111,9 @@ onEachMajor("sessions", {}, (lab) => {
       lab.major === 2
         ? server.api("POST", "/api/session", { title, location: { directory: cwd } })
         : server.api("POST", `/session${server.at(cwd)}`, { title })
-    for (let n = 0; n < 410; n++) await create(n < 15 ? undefined : `Session ${n}`)
+    for (let n = 0; n < 15; n++) await create()
+    // At once, so that many share a millisecond.
+    await Promise.all(Array.from({ length: 395 }, (_, n) => create(`Session ${n}`)))
     const first = await editor.request("session/list", { cwd })
     const last = await editor.request("session/list", { cwd, cursor: first.nextCursor })
     assert.deepEqual(

@@ -44,10 +44,9 @@ export class Http {
   }
 
   /** As much of `fetch` as the opencode clients use. It rejects with a `Failure` for an error status too. */
-  readonly fetch = (async (input: Request | URL, init: Init = {}) => {
-    const request = "url" in input ? { ...pick(input), body: (await input.text()) || undefined } : init
+  readonly fetch = (async (input: URL | (Init & { url: string }), init: Init = {}) => {
     const path = ("url" in input ? input.url : input.href).slice(ORIGIN.length)
-    const response = await this.open(path, request)
+    const response = await this.open(path, "url" in input ? input : init)
     const body = await this.textOf(response)
     this.trace?.("from opencode", { path, status: response.statusCode, body })
     return lightResponse(response, body)
@@ -95,8 +94,6 @@ export class Http {
     throw this.unreachable(code ?? message, !NEVER_SENT.has(code ?? ""))
   }
 }
-
-const pick = ({ method, headers, signal }: Request): Init => ({ method, headers, signal })
 
 function lightResponse({ statusCode, headers }: IncomingMessage, body: string): Partial<Response> {
   return {

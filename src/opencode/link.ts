@@ -20,6 +20,8 @@ export interface FeedFormat {
 
 export interface LinkOptions {
   readonly reconnectMs: number
+  /** We started it, so its files are ours too. */
+  readonly own?: boolean
   /** Where the server is now, if it can move. */
   readonly find?: () => Promise<Address | undefined>
 }
@@ -35,7 +37,7 @@ export class Link {
   readonly router = new Router()
   readonly http: Http
   identity: Identity
-  private readonly options: LinkOptions
+  readonly options: LinkOptions
   private readonly end = Deferred.makeUnsafe<Failure>()
   private connected = Deferred.makeUnsafe<void, Failure>()
   private feed?: Feed

@@ -8,7 +8,7 @@ import { failure, type Failure } from "../session/failure.ts"
 import { keepSecret, type Trace } from "../session/secrets.ts"
 import { Http, type Address } from "./http.ts"
 import { identify } from "./identify.ts"
-import { failureOf, Link, probe, retried, type FeedFormat } from "./link.ts"
+import { failureOf, Link, probe, retried, type FeedFormat, type LinkOptions } from "./link.ts"
 import { launch, type LaunchOptions, type PrivateServer } from "./process.ts"
 
 export interface ServerOptions extends LaunchOptions {
@@ -42,18 +42,14 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
       let connecting: Fiber.Fiber<Connection, Failure> | undefined
       let crashes: { at: number; cause: Failure }[] = []
 
-      const hold = Effect.fnUntraced(function* (
-        address: Address,
-        patientMs: number,
-        find?: () => Promise<Address | undefined>,
-      ) {
+      const hold = Effect.fnUntraced(function* (address: Address, patientMs: number, more?: Partial<LinkOptions>) {
         const http = new Http(address, trace)
         const look = probe(http, ({ signal }) => identify(http, signal))
         const identity = yield* retried(look, patientMs, ({ errorName }) => errorName === "server.unreachable")
         const load = async (): Promise<{ makeBackend: MakeBackend }> =>
           identity.major === 2 ? import("./v2/backend.ts") : import("./v1/backend.ts")
         const { makeBackend } = yield* Effect.promise(load)
-        const link = new Link(http, identity, { reconnectMs, find })
+        const link = new Link(http, identity, { reconnectMs, ...more })
         const { backend, feed } = makeBackend(link)
         spawn(link.listen(feed))
         return { link, backend }
@@ -79,7 +75,9 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
           Effect.promise(() => started.exited),
           Effect.fail,
         )
-        const holding = Effect.flatMap(address, (found) => Effect.raceFirst(hold(found, reconnectMs), exited))
+        const holding = Effect.flatMap(address, (found) =>
+          Effect.raceFirst(hold(found, reconnectMs, { own: true }), exited),
+        )
         const held = yield* Effect.tapError(holding, crashed)
         void started.exited.then((cause) => held.link.lose(cause))
         // A server that stays out of reach is as good as dead, and is ended so that its turns cannot go on unseen.
@@ -91,7 +89,7 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
         // A wrong address should fail at once; one that has worked gets time to come back.
         if (attach) return yield* hold(attach, connection ? reconnectMs : 0)
         const service = shared ? yield* Effect.promise(findService) : undefined
-        return yield* service ? hold(service, 0, findService) : startPrivate
+        return yield* service ? hold(service, 0, { find: findService }) : startPrivate
       })
 
       const current = Effect.suspend((): Task<Connection> => {

@@ -1,5 +1,5 @@
 // Paths are the server's, and a remote server may run on another system than ours.
-import { realpathSync } from "node:fs"
+import { existsSync, realpathSync, statSync } from "node:fs"
 import { posix, win32, type PlatformPath } from "node:path"
 
 export const flavourOf = (path: string): PlatformPath => (/^([a-z]:[\\/]|\\\\)/i.test(path) ? win32 : posix)
@@ -23,3 +23,5 @@ export function real(folder: string): string {
     return folder
   }
 }
+
+export const isFolder = (path: string): boolean => existsSync(path) && statSync(path).isDirectory()

@@ -57,14 +57,15 @@ export const makeBackend: MakeBackend = (link) => {
   const translators = new Map<string, Translator>()
   /** A fork announces its copies of old messages as new ones, and those events trail its response. */
   const copied = new Set<string>()
-  const systems = new Map<string, string | undefined>()
+  /** Each session as it was last read, which saves asking again for what only we change. */
+  const known = new Map<string, Session>()
   const where = ({ id, cwd }: Ref): { sessionID: string; directory?: string } => ({
     sessionID: id,
     directory: cwd || undefined,
   })
 
   function remember(stored: Session): Session {
-    systems.set(stored.id, Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined)
+    known.set(stored.id, stored)
     return stored
   }
   const get = (ref: Ref): Task<Session> =>
@@ -76,9 +77,11 @@ export const makeBackend: MakeBackend = (link) => {
         (await session.update({ sessionID: stored.id, directory: stored.directory, metadata }, strict(options))).data,
       )
     })
-  const { busy, ...working } = work(client, link, (ref) =>
-    Effect.map(systems.has(ref.id) ? Effect.void : Effect.asVoid(get(ref)), () => systems.get(ref.id)),
-  )
+  const lastRead = (ref: Ref): Task<Session> =>
+    Effect.suspend(() => (known.has(ref.id) ? Effect.succeed(known.get(ref.id) as Session) : get(ref)))
+  const systemOf = (stored: Session): string | undefined =>
+    Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined
+  const { busy, ...working } = work(client, link, (ref) => Effect.map(lastRead(ref), systemOf))
 
   function receive(raw: unknown): void {
     const { payload: event, directory } = raw as { payload: Raw; directory?: string }
@@ -146,9 +149,19 @@ export const makeBackend: MakeBackend = (link) => {
     remove: (ref) => Effect.asVoid(link.ask((options) => session.delete(where(ref), strict(options)))),
     list: (directory, cursor) =>
       link.ask(async (options) => {
-        const query = { directory, roots: true, limit: PAGE, cursor: cursor === undefined ? undefined : Number(cursor) }
+        // The server's cursor is a time, and skips sessions that share it. Ours takes that time in again.
+        const [time, ...seen] = cursor?.split(" ") ?? []
+        const query = {
+          directory,
+          roots: true,
+          limit: PAGE + seen.length,
+          cursor: time === undefined ? undefined : Number(time) + 1,
+        }
         const { data, response } = await client.experimental.session.list(query, strict(options))
-        return { sessions: data.map(infoOf), next: response.headers.get("x-next-cursor") ?? undefined }
+        const last = data.at(-1)?.time.updated
+        const tied = data.filter((each) => each.time.updated === last).map(({ id }) => id)
+        const next = response.headers.get("x-next-cursor") ? [last, ...tied].join(" ") : undefined
+        return { sessions: data.filter(({ id }) => !seen.includes(id)).map(infoOf), next }
       }),
     children: (ref) =>
       link.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
@@ -162,8 +175,11 @@ export const makeBackend: MakeBackend = (link) => {
     caughtUp: () => Effect.never,
 
     read: Effect.fnUntraced(function* (ref: Ref, since) {
-      const running = yield* busy(ref)
-      const [all, { revert }] = yield* Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
+      const rest = Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
+      // An idle session's record is complete only if it is read afterwards. A replay decides nothing.
+      const [running, [all, { revert }]] = yield* Effect.all([busy(ref), rest], {
+        concurrency: since === undefined ? 2 : 1,
+      })
       // A step under way is wanted even if it began before the session was resumed.
       const underWay = ({ info }: StoredMessage): boolean =>
         running && info === all.at(-1)?.info && info.role === "assistant"
@@ -226,7 +242,7 @@ export const makeBackend: MakeBackend = (link) => {
 
     isolate: (ref, names, agent) =>
       link.ask(async (options) => {
-        const { permission: held = [] } = (await session.get(where(ref), strict(options))).data
+        const { permission: held = [] } = known.get(ref.id) ?? (await session.get(where(ref), strict(options))).data
         const agents = names.length > 0 ? (await client.app.agents({ directory: ref.cwd }, strict(options))).data : []
         const configured = agents.find(({ name }) => name === agent)?.permission ?? []
         const carried = carriedRules(
@@ -248,7 +264,8 @@ export const makeBackend: MakeBackend = (link) => {
           .filter(
             (rule) => !held.some(({ permission, action }) => permission === rule.permission && action === rule.action),
           )
-        if (missing.length > 0) await session.update({ ...where(ref), permission: missing }, strict(options))
+        if (missing.length > 0)
+          remember((await session.update({ ...where(ref), permission: missing }, strict(options))).data)
       }),
 
     knownServers: ({ id, cwd }, names) =>

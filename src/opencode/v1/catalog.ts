@@ -1,6 +1,7 @@
 import type { OpencodeClient } from "@opencode-ai/sdk/v2/client"
 import * as Effect from "effect/Effect"
 import type { Catalog, Task } from "../../session/backend.ts"
+import { isFolder } from "../../session/paths.ts"
 import { keepSecret, keepSecretsOf } from "../../session/secrets.ts"
 import { inFolder } from "../catalogs.ts"
 import type { Link } from "../link.ts"
@@ -9,11 +10,14 @@ import type { Link } from "../link.ts"
 export const strict = <T extends object>(options: T): T & { throwOnError: true } => ({ ...options, throwOnError: true })
 
 export function loadCatalog(client: OpencodeClient, link: Link, directory?: string): Task<Catalog> {
-  // Every other route takes a missing folder for an empty one.
-  const exists = inFolder(
-    directory,
-    link.ask((options) => client.file.list({ directory, path: "." }, strict(options))),
-  )
+  // Every other route takes a missing folder for an empty one. This one is slow, so it is spared where we can look.
+  const exists: Task<unknown> =
+    link.options.own && isFolder(directory ?? ".")
+      ? Effect.void
+      : inFolder(
+          directory,
+          link.ask((options) => client.file.list({ directory, path: "." }, strict(options))),
+        )
   const load = link.ask(async (options): Promise<Catalog> => {
     const [{ data: listed }, { data: agents }, { data: commands }, { data: config }] = await Promise.all([
       client.config.providers({ directory }, strict(options)),
