@@ -1,5 +1,4 @@
 // One round of what an editor does every day.
-import { setTimeout as sleep } from "node:timers/promises"
 import { never, type Editor } from "../../test/lab/editor.ts"
 import { gate, type Lab } from "../../test/lab/lab.ts"
 import {
@@ -40,22 +39,23 @@ export async function everyday(lab: Lab, agent: Agent, note: Note) {
   note("resident memory after them (MB)", megabytes(lab, editor))
   note("warm turn (ms)", quantile(turns, 0.5))
 
-  const cancels: number[] = []
-  for (let n = 0; n < 4; n++) {
-    const shown = arrives(editor, "Stuck")
-    const answer = answered(editor, session, lab.model.script(["Stuck", never]).tag, "cancelled")
-    await shown
-    cancels.push(await timed(() => (editor.cancel(session), answer)))
-    await sleep(50)
-  }
-  note("cancel (ms)", quantile(cancels, 0.5))
-
+  for (let n = 0; n < 4; n++) await turn()
   const loads: number[] = []
-  for (let n = 0; n < 5; n++) {
+  for (let n = 0; n < 9; n++) {
     await editor.send("session/close", { sessionId: session })
     loads.push(await timed(() => editor.load(session)))
   }
   note("load of 65 turns (ms)", quantile(loads, 0.5))
+
+  const cancels: number[] = []
+  for (let n = 0; n < 15; n++) {
+    const shown = arrives(editor, "Stuck")
+    const answer = answered(editor, session, lab.model.script(["Stuck", never]).tag, "cancelled")
+    await shown
+    cancels.push(await timed(() => (editor.cancel(session), answer)))
+  }
+  note("cancel (ms)", quantile(cancels, 0.5))
+
   await editor.kill()
 }
 
