@@ -93,6 +93,28 @@ export const feed: Scenario[] = [
   ),
 
   relayed(
+    "feed-starts-late",
+    "a reconnected feed greets, and then misses an ask",
+    async ({ lab, relay, server, session, play, assertRecovered }) => {
+      const before = gate()
+      const { answer } = play([before.wait, lab.tools.shell("echo hi")], "Done.")
+      await before.reached
+      relay.onEvent = (event, connection) => /server\.connected/.test(event) && connection.write(event)
+      const lists = () => relay.requests.filter((line) => line === "GET /question").length
+      const listed = lists()
+      relay.dropFeed()()
+      await eventually(() => lists() > listed, "it has caught up")
+      await sleep(200)
+      before.open()
+      await eventually(async () => (await server.asks(session, lab.cwd)).length > 0, "the agent asks")
+      relay.onEvent = (event, connection) => connection.write(event)
+      assertAnswered(await answer, "Done.")
+      await assertRecovered()
+    },
+    { majors: [1], seconds: 12 },
+  ),
+
+  relayed(
     "feed-late",
     "every event is two seconds late",
     async (bench) => {

@@ -41,7 +41,7 @@ export class Feed {
     let first = true
     const parser = createParser({
       onEvent({ data }) {
-        // The server subscribes before it sends its greeting.
+        // The first event is the server's greeting.
         if (first) opened()
         else event(data)
         first = false

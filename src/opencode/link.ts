@@ -14,6 +14,8 @@ export type Request<A> = (options: { readonly signal: AbortSignal }) => Promise<
 export interface FeedFormat {
   readonly path: string
   readonly heartbeatMs: number
+  /** The server subscribes only after its greeting, so events may be missing until the first one after that. */
+  readonly greetsEarly?: boolean
   /** Throws on an event that matters and is malformed. */
   receive(this: void, event: unknown): void
 }
@@ -91,24 +93,29 @@ export class Link {
   }
 
   /** Runs until the server is lost. */
-  listen({ path, heartbeatMs, receive }: FeedFormat): Effect.Effect<void> {
+  listen({ path, heartbeatMs, greetsEarly = false, receive }: FeedFormat): Effect.Effect<void> {
     let opened = Deferred.makeUnsafe<void>()
+    let unsure = false
+    /** What the feed has failed to say is in the stored record. */
+    const missed = (): void => {
+      this.router.broadcast({ type: "gap" })
+      this.router.broadcast({ type: "restored", restarted: false })
+    }
     const event = (data: string): void => {
       this.http.trace?.("from opencode", { event: data })
+      if (unsure) missed()
+      unsure = false
       try {
         receive(JSON.parse(data))
       } catch {
-        // What it said is in the stored record.
-        this.router.broadcast({ type: "gap" })
-        this.router.broadcast({ type: "restored", restarted: false })
+        missed()
       }
     }
-    const feed = new Feed(this.http, {
-      path,
-      heartbeatMs,
-      event,
-      opened: () => Deferred.doneUnsafe(opened, Effect.void),
-    })
+    const greeted = (): void => {
+      unsure = greetsEarly
+      Deferred.doneUnsafe(opened, Effect.void)
+    }
+    const feed = new Feed(this.http, { path, heartbeatMs, event, opened: greeted })
     this.feed = feed
     /** Gives the wait for the connection's end. */
     const connect = Effect.suspend(() => {

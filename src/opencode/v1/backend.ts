@@ -288,5 +288,5 @@ export const makeBackend: MakeBackend = (link) => {
         link.ask((options) => client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options))),
       ),
   }
-  return { backend, feed: { path: "/global/event", heartbeatMs: 10_000, receive } }
+  return { backend, feed: { path: "/global/event", heartbeatMs: 10_000, greetsEarly: true, receive } }
 }
