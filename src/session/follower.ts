@@ -34,6 +34,7 @@ type Mail = Event | Signal | { readonly type: "wake" }
 const FLUSH_MS = 500
 const HOLD_MS = 50
 const HOLD_TRIES = 40
+const REREAD_EVERY = 10
 
 export class Follower {
   observer?: Observer
@@ -204,8 +205,9 @@ export class Follower {
   private raise(ask: Ask, tries = 0): void {
     if (!this.asks.isNew(ask.id) || this.muted) return
     const { calls, holdsCalls } = this.transcript
-    // After a gap its call, or the end of the text before that, may be just behind it.
+    // After a gap its call, or the end of the text before that, may be just behind it on the feed or in the record.
     const early = holdsCalls || (ask.call !== undefined && !calls.isOpen(ask.call) && !calls.hasEnded(ask.call))
+    if (early && tries % REREAD_EVERY === 1) this.requestRecord()
     if (early && tries < HOLD_TRIES)
       return void this.context.spawn(
         Effect.delay(
