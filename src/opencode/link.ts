@@ -96,6 +96,7 @@ export class Link {
   listen({ path, heartbeatMs, greetsEarly = false, receive }: FeedFormat): Effect.Effect<void> {
     let opened = Deferred.makeUnsafe<void>()
     let unsure = false
+    let greetings = 0
     /** What the feed has failed to say is in the stored record. */
     const missed = (): void => {
       this.router.broadcast({ type: "gap" })
@@ -112,7 +113,8 @@ export class Link {
       }
     }
     const greeted = (): void => {
-      unsure = greetsEarly
+      // The first connection has no turn to miss: a catalog and a session are fetched before any prompt.
+      unsure = greetsEarly && greetings++ > 0
       Deferred.doneUnsafe(opened, Effect.void)
     }
     const feed = new Feed(this.http, { path, heartbeatMs, event, opened: greeted })
