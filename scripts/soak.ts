@@ -44,16 +44,18 @@ async function play(session: string, number: number, [kind, fault, delay]) {
   const script = lab.model.script(
     ...opening,
     kind === "provider fails" ? REFUSAL : [...(opening.length > 0 ? [] : [start]), middle, end],
+    REFUSAL,
   )
   if (fault === "feed cut") setTimeout(() => relay.feeds.forEach((feed) => (relay.fired++, feed.cut())), delay * 4)
   if (fault === "ack lost") fates.set(`${session}/${major === 2 ? "prompt" : "message"}`, "lose")
   if (fault === "wait cut") fates.set(`${session}/wait`, "cut")
-  const { stopReason, error, text, calls } = await editor.prompt(session, script.tag).finally(() => mend())
+  const { stopReason, error, text, notices, calls } = await editor.prompt(session, script.tag).finally(() => mend())
   const truth =
     { cancel: "cancelled", "lost write": "session.outcome-lost", "provider fails": "provider" }[kind] ?? "end_turn"
   const answer = stopReason ?? error.data.errorName
   // 1.x takes a failed write for a provider error, and retries, if the query happens to hold digits such as 503.
-  const ranOnce = script.requests.length === opening.length + 1 || (major === 1 && kind === "lost write")
+  const retried = major === 1 && kind === "lost write" && notices.some((notice) => notice.startsWith("Retrying in"))
+  const ranOnce = script.requests.length === opening.length + (retried ? 2 : 1)
   const exact = truth === "end_turn" ? text === start + end : (start + end).startsWith(text)
   if (!answer.startsWith(truth) || !exact || !ranOnce || calls.some(({ status }) => status !== "completed"))
     wrong.push(

@@ -2,24 +2,33 @@
 import assert from "node:assert/strict"
 import { setTimeout as sleep } from "node:timers/promises"
 import { gate } from "../../test/lab/lab.ts"
-import { assertAnswered, type Bench, type Scenario } from "./scenario.ts"
+import { assertAnswered, REFUSAL, type Bench, type Scenario } from "./scenario.ts"
 
-async function loseWrite({ lab, editor, session, play, fired, assertFailed, assertRecovered }: Bench) {
+async function loseWrite(bench: Bench, rest = " the answer.") {
+  const { lab, editor, session, play, fired, assertFailed, assertRecovered } = bench
   assertAnswered(await play("An earlier success.").answer, "An earlier success.")
   const pause = gate()
-  const { answer } = play(["Half of", pause.wait, " the answer."])
+  // 1.x takes a failed write for a provider's error if the query holds digits such as 503, as an id or a time may.
+  // It would then retry for over a minute, so the model refuses the first retry.
+  const { answer, requests } = play(["Half of", pause.wait, rest], REFUSAL)
   await editor.sees("Half of")
   const mend = lab.breakWrites(session)
   fired()
   pause.open()
   const turn = await answer.finally(mend)
   assertFailed(turn, "session.outcome-lost", true)
-  assert.ok("Half of the answer.".startsWith(turn.text))
+  assert.ok(`Half of${rest}`.startsWith(turn.text))
   await assertRecovered()
+  return requests.length
 }
 
 export const storage: Scenario[] = [
-  { name: "lost-write", about: "a write fails mid-turn, after a turn that succeeded", server: "any", run: loseWrite },
+  {
+    name: "lost-write",
+    about: "a write fails mid-turn, after a turn that succeeded",
+    server: "any",
+    run: async (bench) => void (await loseWrite(bench)),
+  },
   {
     name: "lost-write-beside-stream",
     about: "the same while another session streams without pause",
@@ -37,6 +46,16 @@ export const storage: Scenario[] = [
       streaming = false
       assert.equal(first, "the lost outcome")
       await other
+    },
+  },
+  {
+    name: "lost-write-retried",
+    about: "a write fails mid-turn, and opencode takes that for a provider's error",
+    server: "any",
+    majors: [1],
+    async run(bench) {
+      assert.equal(await loseWrite(bench, " 503."), 2, "opencode did not retry")
+      if (bench.ours) await bench.editor.sees("Retrying in")
     },
   },
   {
