@@ -73,13 +73,20 @@ onEachMajor("sessions", {}, (lab) => {
     assert.equal((await (await lab.editor()).load("nightly")).text, "Remembered")
   })
 
-  test("a fork has the history and the model, and goes its own way", async () => {
+  test("a fork has the history, the model and the mode, and goes its own way", async () => {
     const { editor, session } = await start()
-    await editor.set(session, "model", "lab/two")
+    await editor.set(session, "mode", "plan")
     await editor.prompt(session, lab.model.script("Shared. ").tag)
-    const { sessionId: fork, models } = await reopen(editor, "session/fork", session)
-    assert.equal(models.currentModelId, "lab/two")
-    assert.equal((await editor.prompt(fork, lab.model.script("Own.").tag)).text, "Own.")
+    await editor.set(session, "model", "lab/two")
+    const forked = await reopen(editor, "session/fork", session)
+    const fork = forked.sessionId
+    const later = await lab.editor()
+    const resumed = await reopen(later, "session/resume", fork)
+    await later.close()
+    for (const { models, modes } of [forked, resumed])
+      assert.deepEqual([models.currentModelId, modes.currentModeId], ["lab/two", "plan"])
+    const own = lab.model.script("Own.")
+    assert.deepEqual([(await editor.prompt(fork, own.tag)).text, own.requests[0].model], ["Own.", "two"])
     assert.deepEqual([(await editor.load(fork)).text, (await editor.load(session)).text], ["Shared. Own.", "Shared. "])
   })
 

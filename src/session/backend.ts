@@ -124,7 +124,8 @@ export interface Backend {
 
   create(cwd: string, selection: Selection, alias?: string): Task<Info>
   get(session: Ref): Task<Info>
-  fork(session: Ref): Task<Info>
+  /** `selection` is the session's own, which the server may not have heard of yet. */
+  fork(session: Ref, selection: Selection): Task<Info>
   rename(session: Ref, title: string): Task
   remove(session: Ref): Task
   /** Newest first, without subagents. */

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { Opencode, providersOf, type Backend, type Catalog, type Info, type Ref, type Task } from "./backend.ts"
 import type { Editor } from "./editor.ts"
+import type { Selection } from "./events.ts"
 import { failure, invalid, type Failure } from "./failure.ts"
 import { NO_PROVIDER, type OpenSession, type Setup } from "./open-session.ts"
 import { checkFolder, notFound, Session, type Held, type Services } from "./session.ts"
@@ -53,13 +54,13 @@ export class Sessions {
   }
 
   fork(id: string, setup: Setup, editorFor: EditorFor): Held<Opened> {
-    const fork = (backend: Backend, source: Ref): Task<Info> =>
-      Effect.andThen(checkFolder(source.cwd, setup.cwd), backend.fork(source))
+    const fork = (backend: Backend, source: Ref, selection: Selection): Task<Info> =>
+      Effect.andThen(checkFolder(source.cwd, setup.cwd), backend.fork(source, selection))
     const source = this.sessions.get(id)
     const forked = source
-      ? source.afterTurns(({ context }) => fork(context.backend, context.ref))
+      ? source.afterTurns(({ context, settings }) => fork(context.backend, context.ref, settings.due))
       : Effect.flatMap(this.services.connect, (backend) =>
-          Effect.flatMap(find(backend, { id, cwd: setup.cwd }), (info) => fork(backend, info)),
+          Effect.flatMap(find(backend, { id, cwd: setup.cwd }), (info) => fork(backend, info, info.selection)),
         )
     return Effect.flatMap(forked, (info) => this.open(undefined, () => Effect.succeed(info), setup, editorFor, false))
   }

@@ -1,8 +1,7 @@
 import { createOpencodeClient } from "@opencode-ai/sdk/v2/client"
 import type { Event as Raw, PermissionRule, Session } from "@opencode-ai/sdk/v2/types"
 import * as Effect from "effect/Effect"
-import type { Backend, Info, Ref, Task } from "../../session/backend.ts"
-import { totalTokens } from "../../session/content.ts"
+import type { Backend, Ref, Task } from "../../session/backend.ts"
 import { failure } from "../../session/failure.ts"
 import { Catalogs } from "../catalogs.ts"
 import { ORIGIN } from "../http.ts"
@@ -14,7 +13,8 @@ import { oldTextIn } from "../snapshots.ts"
 import type { MakeBackend } from "../supervisor.ts"
 import { describe } from "../tools.ts"
 import { loadCatalog, strict } from "./catalog.ts"
-import { permissionOf, questionsOf, selectionOf, sessionOf, titleOf, Translator } from "./events.ts"
+import { permissionOf, questionsOf, sessionOf, Translator } from "./events.ts"
+import { infoOf, notesOf, type Notes } from "./info.ts"
 import { recordOf, type StoredMessage } from "./record.ts"
 import { work } from "./work.ts"
 
@@ -23,31 +23,6 @@ const CATCH_UP_PAGE = 20
 /** A step's diffs are worked out after the step. */
 const DIFF_POLLS = 10
 const DIFF_POLL_MS = 50
-
-/** What 1.x has no place of its own for. */
-interface Notes {
-  readonly alias?: string
-  readonly instructions?: Readonly<Record<string, string>>
-}
-
-const notesOf = ({ metadata }: Pick<Session, "metadata">): Notes =>
-  (metadata?.[METADATA_KEY] as Notes | undefined) ?? {}
-
-function infoOf(session: Session): Info {
-  const { id, directory, cost = 0, time, model, tokens } = session
-  const title = titleOf(session)
-  return {
-    id: text(id),
-    cwd: text(directory),
-    title,
-    alias: notesOf(session).alias,
-    selection: selectionOf(session),
-    cost,
-    created: time.created,
-    updated: time.updated,
-    blank: title === undefined && !model && !(tokens && totalTokens(tokens)),
-  }
-}
 
 export const makeBackend: MakeBackend = (link) => {
   const client = createOpencodeClient({ baseUrl: ORIGIN, fetch: link.http.fetch })
@@ -136,13 +111,12 @@ export const makeBackend: MakeBackend = (link) => {
     // Any other id would get a bare 500.
     get: (ref) =>
       ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session."),
-    fork: Effect.fnUntraced(function* (ref: Ref) {
-      const { selection } = infoOf(yield* get(ref))
+    fork: Effect.fnUntraced(function* (ref: Ref, selection) {
       const forked = yield* link.once(async (options) =>
         remember((await session.fork(where(ref), strict(options))).data),
       )
       for (const { info } of yield* messagesSince({ ...ref, id: forked.id })) copied.add(info.id)
-      return { ...infoOf(notesOf(forked).alias ? yield* note(forked, { alias: undefined }) : forked), selection }
+      return infoOf(yield* note(forked, { alias: undefined, selection }))
     }),
     rename: (ref, title) =>
       Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),

@@ -5,16 +5,16 @@ import type {
   Part,
   PermissionRequest,
   QuestionRequest,
-  Session,
   ToolPart,
 } from "@opencode-ai/sdk/v2/types"
 import type { Block } from "../../session/content.ts"
-import type { Ask, CallFacts, Fact, Outcome, Selection } from "../../session/events.ts"
+import type { Ask, CallFacts, Fact, Outcome } from "../../session/events.ts"
 import { Failure } from "../../session/failure.ts"
 import { firstLine } from "../http.ts"
 import { callId } from "../ids.ts"
 import { text } from "../link.ts"
 import { blockOf, unframe } from "../prompt.ts"
+import { lastSelection, titleOf } from "./info.ts"
 
 type RawError = NonNullable<AssistantMessage["error"]>
 
@@ -145,15 +145,6 @@ export function questionsOf({ id, sessionID, questions, tool }: QuestionRequest)
   }
 }
 
-export const titleOf = ({ title }: Pick<Session, "title">): string | undefined =>
-  /^New session - \d{4}-/.test(title) ? undefined : title
-
-export const selectionOf = ({ agent, model }: Pick<Session, "agent" | "model">): Selection => ({
-  agent,
-  model: model && `${model.providerID}/${model.id}`,
-  variant: model?.variant === "default" ? undefined : model?.variant,
-})
-
 /** The session whose listeners should get the event. A birth is its parent's news. */
 export function sessionOf(event: Raw): string | undefined {
   if (event.type === "session.created") return event.properties.info.parentID
@@ -229,8 +220,9 @@ export class Translator {
       case "session.updated": {
         const { info } = event.properties
         const title = titleOf(info)
-        const selected: Fact = { type: "selected", selection: selectionOf(info) }
-        return title === undefined ? [selected] : [{ type: "titled", title }, selected]
+        const selection = lastSelection(info)
+        const selected: Fact[] = selection ? [{ type: "selected", selection }] : []
+        return title === undefined ? selected : [{ type: "titled", title }, ...selected]
       }
       case "session.deleted":
         return [{ type: "deleted" }]
