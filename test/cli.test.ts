@@ -210,7 +210,7 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
     })
 
   test(
-    "--shared attaches to the service if it runs, and never starts or stops it",
+    "--shared attaches to the service if it runs, follows it over a restart, and never starts or stops it",
     { skip: !POSIX || once.skip },
     async (t) => {
       const own = await startLab(2)
@@ -221,10 +221,15 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
       await alone.close()
       const service = await own.service()
       const editor = await own.editor({ server: false, env: { ACP_OPENCODE_SHARED: "1" } })
-      assert.equal((await editor.prompt(await editor.newSession(), "Hi")).text, "ok")
+      const session = await editor.newSession()
+      assert.equal((await editor.prompt(session, "Hi")).text, "ok")
+      service.kill()
+      await gone(service.pid!)
+      const restarted = await own.service()
+      assert.equal((await editor.prompt(session, "Hi")).text, "ok")
       assert.deepEqual(serversOf(editor.process.pid!), [])
       await editor.close()
-      assert.equal(service.exitCode, null)
+      assert.equal(restarted.exitCode, null)
     },
   )
 

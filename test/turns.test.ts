@@ -244,16 +244,33 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     assert.equal(waiting.requests.length, 0)
   })
 
+  test("$/cancel_request ends the one prompt that it names, waiting, running or just sent", async () => {
+    const { editor, session } = await start()
+    const scripts = [["stuck", never], "never", "last"].map((step) => lab.model.script(step))
+    const sent = scripts.map(({ tag }) => ({ answer: editor.prompt(session, tag), requestId: editor.lastId }))
+    await editor.sees("stuck")
+    for (const { answer, requestId } of [sent[1], sent[0]]) {
+      editor.write({ method: "$/cancel_request", params: { requestId } })
+      assert.equal((await answer).stopReason, "cancelled")
+    }
+    const { stopReason, text } = await sent[2].answer
+    assert.deepEqual([stopReason, text, scripts[1].requests.length], ["end_turn", "stucklast", 0])
+
+    editor.process.stdin!.cork()
+    const hasty = editor.prompt(session, lab.model.script("too late").tag)
+    editor.write({ method: "$/cancel_request", params: { requestId: editor.lastId } })
+    editor.process.stdin!.uncork()
+    assert.equal((await hasty).stopReason, "cancelled")
+  })
+
   const steer = (editor, sessionId, text) =>
     editor.request("_session/steering", { sessionId, prompt: [{ type: "text", text }] })
   const NO_TURN = { outcome: "promptRequired", reason: "noRunningTurn" }
 
   async function steerMidStep(editor, session, pause) {
     await pause.reached
-    const server = await lab.server()
     const steered = steer(editor, session, "Turn left")
-    const stored = () => server.api("GET", `${server.session(session)}/${lab.major === 2 ? "inbox" : "message"}`)
-    await eventually(async () => JSON.stringify(await stored()).includes("Turn left"), "the steer is stored")
+    await (await lab.server()).holds(session, "Turn left")
     return { steered }
   }
 

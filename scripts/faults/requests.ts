@@ -60,6 +60,46 @@ export const requests: Scenario[] = [
   ),
 
   relayed(
+    "steer-fails",
+    "one steer is refused, and the answer to the next is lost",
+    async ({ editor, session, server, relay, play, assertRecovered }) => {
+      const half = gate()
+      const { answer, requests: calls } = play(["Going", half.wait], " left")
+      const steer = (text: string) =>
+        editor.send("_session/steering", { sessionId: session, prompt: [{ type: "text", text }] })
+      await editor.sees("Going")
+      relay.next(PROMPT, 400)
+      assert.equal((await steer("Turn right")).error.data.errorName, "prompt.refused")
+      relay.next(PROMPT, "lose")
+      const steered = steer("Turn left")
+      await server.holds(session, "Turn left")
+      half.open()
+      assertAnswered(await answer, "Going left")
+      assert.deepEqual((await steered).result, { outcome: "injected" })
+      assert.deepEqual(JSON.stringify(calls[1].messages).match(/Turn (left|right)/g), ["Turn left"])
+      await assertRecovered()
+    },
+  ),
+
+  relayed(
+    "interrupt-fails",
+    "the server refuses to stop a cancelled turn; the next prompt must not join it",
+    async ({ editor, session, relay, play, assertFailed, assertRecovered }) => {
+      const { answer } = play(["Half", never])
+      await editor.sees("Half")
+      relay.onRequest = (line) => (/\/(interrupt|abort)$/.test(line) ? 500 : undefined)
+      editor.cancel(session)
+      assertAnswered(await answer, "Half", "cancelled")
+      const next = play("Never.")
+      assertFailed(await next.answer, "session.busy", false)
+      relay.onRequest = () => undefined
+      await assertRecovered()
+      assert.equal(next.requests.length, 0)
+    },
+    { seconds: 5 },
+  ),
+
+  relayed(
     "wait-broken",
     "`wait` fails, is missing, or is cut, and the terminal event is dropped",
     async ({ relay, play, assertRecovered }) => {

@@ -51,6 +51,26 @@ export const servers: Scenario[] = [
     },
   },
   {
+    name: "server-shut-down",
+    about: "the agent's server is told to shut down mid-text",
+    server: "own",
+    args: ["--print-logs"],
+    seconds: 5,
+    async run({ editor, play, ownServer, ours, fired, assertFailed, assertRecovered }) {
+      const [{ answer, requests }, pid] = [play(["Half", never]), ownServer()]
+      await editor.sees("Half")
+      process.kill(pid, "SIGTERM")
+      fired()
+      const turn = await answer
+      assertFailed(turn, /^(server\.exited|session\.interrupted)$/, true)
+      if (ours && turn.error.data.errorName === "server.exited")
+        assert.match(turn.error.message, /Its last output:\ntimestamp=/)
+      await gone(pid)
+      await assertRecovered()
+      assert.equal(requests.length, 1, "the turn ran again")
+    },
+  },
+  {
     name: "crash-loop",
     about: "the server is killed again each time that it is back",
     server: "own",

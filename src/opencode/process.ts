@@ -76,7 +76,9 @@ function serve(
   child.stderr?.setEncoding("utf8").on("data", (text: string) => {
     log?.(text)
     usage ||= text.includes("--hostname")
-    stderr = (stderr + text).slice(-STDERR_TAIL)
+    stderr += text
+    // From the start of a line, since half a secret would not be recognised and removed.
+    if (stderr.length > STDERR_TAIL) stderr = stderr.slice(-STDERR_TAIL).replace(/^.*\n|^\S*/, "")
   })
   const ended = new Promise<string>((resolve) => {
     child.on("error", ({ message }) => resolve(message))

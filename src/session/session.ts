@@ -105,6 +105,7 @@ export class Session {
       let turn: Turn | undefined
       const cancel = (): void => void (turn ? turn.cancel() : Deferred.doneUnsafe(cancelled, Effect.undefined))
       this.cancels.add(cancel)
+      if (prompt.signal?.aborted) cancel()
       prompt.signal?.addEventListener("abort", cancel)
       yield* Effect.addFinalizer(() => Effect.sync(() => this.cancels.delete(cancel)))
       const ready = yield* Effect.raceFirst(this.awaitTurn(prompt), Deferred.await(cancelled)).pipe(

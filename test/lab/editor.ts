@@ -43,6 +43,7 @@ export class Editor extends EventEmitter {
   readonly asks: any[] = []
   readonly exited: Promise<number | null>
   stderr = ""
+  lastId = 0
   /** Lets updates come between turns, as they do when something else wakes the session. */
   betweenTurns = false
   onAsk: (params: any, ask: any) => unknown = () => choose("once")
@@ -50,7 +51,6 @@ export class Editor extends EventEmitter {
   readonly #waiting = new Map<number, { method: string; sessionId?: string; resolve(frame): void }>()
   readonly #running = new Set<string>()
   readonly #sessions = new Set<string>()
-  #id = 0
 
   constructor([program, ...args]: string[], options: EditorOptions) {
     super()
@@ -75,7 +75,7 @@ export class Editor extends EventEmitter {
 
   /** Gives the response frame, whether it holds a result or an error. */
   send(method: string, params: any): Promise<any> {
-    const id = ++this.#id
+    const id = ++this.lastId
     if (this.process.stdout!.closed) return Promise.resolve({ error: { code: 0, message: "The agent exited." } })
     this.write({ id, method, params })
     return new Promise((resolve) => this.#waiting.set(id, { method, sessionId: params?.sessionId, resolve }))
@@ -215,7 +215,9 @@ export class Editor extends EventEmitter {
     const complain = (problem?: string | false) =>
       problem && this.problems.push(`${problem}: ${JSON.stringify(frame).slice(0, 400)}`)
     complain(problemWith(this.protocol, frame, answers))
-    complain(!frame.method && !answers && typeof frame.id === "number" && frame.id <= this.#id && "A second response")
+    complain(
+      !frame.method && !answers && typeof frame.id === "number" && frame.id <= this.lastId && "A second response",
+    )
     if (frame.result?.sessionId) this.#sessions.add(frame.result.sessionId)
     const { sessionId, update } = frame.method === "session/update" ? frame.params : ({} as any)
     if (!update) return

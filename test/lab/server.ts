@@ -3,6 +3,7 @@ import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { createInterface } from "node:readline"
 import { opencodeBinary, type Major } from "./install.ts"
+import { eventually } from "./processes.ts"
 
 export const PASSWORD = "lab-password-5f3a9c"
 
@@ -56,6 +57,14 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
       major === 2
         ? api("POST", `${session(ask.sessionID)}/permission/${ask.id}/reply`, { decision: reply })
         : api("POST", `/permission/${ask.id}/reply${at(cwd)}`, { reply }),
+
+    /** Waits until a message that no step has taken up yet is stored. */
+    holds: (id: string, text: string) =>
+      eventually(
+        async () =>
+          JSON.stringify(await api("GET", `${session(id)}/${major === 2 ? "inbox" : "message"}`)).includes(text),
+        "the message is stored",
+      ),
 
     /** What opencode still holds open for a session. */
     async leftovers(id: string, cwd: string) {
