@@ -11,10 +11,12 @@ const program = new Command("npm run bench --")
   .description("Runs acp-opencode and `opencode acp` in turns, on the same binary and scripted model. Linux only.")
   .option("--rounds <n>", "rounds for each agent (default: 7, or 1 with --wide)")
   .option("--wide [name]", "large inputs in place of everyday use; only those whose name holds this text")
+  .option("--scale <factors>", "multiples of each large input's usual size", "0.1,1")
   .addOption(new Option("--opencode <major>", "one major only").choices(["2", "1"]))
   .parse()
 const flags = program.opts()
 const rounds = Number(flags.rounds ?? (flags.wide ? 1 : 7))
+const scales: number[] = flags.scale.split(",").map(Number)
 if (process.platform !== "linux") program.error("error: the benchmark reads /proc, and so needs Linux")
 
 const round = (value: number) => (value < 10 ? value.toFixed(1) : value.toFixed(0))
@@ -48,7 +50,7 @@ async function runEveryday(major: Major, noteFor: (agent: Agent) => Note) {
 
 async function runWide(major: Major, noteFor: (agent: Agent) => Note) {
   for (const wide of WIDE.filter(({ name }) => flags.wide === true || name.includes(flags.wide)))
-    for (const size of [wide.size / 10, wide.size]) {
+    for (const size of scales.map((scale) => Math.round(wide.size * scale))) {
       const name = `${size.toLocaleString("en")} ${wide.name}`
       console.error(name)
       const lab = await startLab(major, wide.home?.(size))

@@ -1,4 +1,4 @@
-// Large inputs, each at a tenth of its size too, to show what grows faster than the job.
+// Large inputs at their usual size. Running them at other sizes too shows what grows faster than the job.
 import { randomBytes } from "node:crypto"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
