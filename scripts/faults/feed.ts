@@ -93,6 +93,26 @@ export const feed: Scenario[] = [
   ),
 
   relayed(
+    "retry-during-gap",
+    "the feed is cut just as a provider's retry is announced, and again during its wait",
+    async ({ editor, relay, session, play, assertRecovered }) => {
+      relay.atEvent(/retry\.scheduled|"type":"retry"/, (feed) => feed.cut())
+      const { answer } = play({ status: 429, message: "Slow down", headers: { "retry-after": "600" } })
+      await editor.sees("Slow down")
+      const reads = () => relay.requests.filter((line) => line.endsWith(`${session}/message`)).length
+      const read = reads()
+      relay.dropFeed()()
+      await eventually(() => reads() > read, "it reads the record again")
+      await pause()
+      editor.cancel(session)
+      const turn = await answer
+      assertAnswered(turn, "", "cancelled")
+      assert.equal(turn.notices.filter((notice) => notice.includes("Slow down")).length, 1)
+      await assertRecovered()
+    },
+  ),
+
+  relayed(
     "feed-starts-late",
     "a reconnected feed greets, and then misses an ask",
     async ({ lab, relay, server, session, play, assertRecovered }) => {

@@ -13,7 +13,7 @@ import { oldTextIn } from "../snapshots.ts"
 import type { MakeBackend } from "../supervisor.ts"
 import { describe } from "../tools.ts"
 import { loadCatalog, strict } from "./catalog.ts"
-import { permissionOf, questionsOf, sessionOf, Translator } from "./events.ts"
+import { permissionOf, questionsOf, retryFacts, sessionOf, Translator } from "./events.ts"
 import { infoOf, notesOf, type Notes } from "./info.ts"
 import { recordOf, type StoredMessage } from "./record.ts"
 import { work } from "./work.ts"
@@ -56,7 +56,7 @@ export const makeBackend: MakeBackend = (link) => {
     Effect.suspend(() => (known.has(ref.id) ? Effect.succeed(known.get(ref.id) as Session) : get(ref)))
   const systemOf = (stored: Session): string | undefined =>
     Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined
-  const { busy, ...working } = work(client, link, (ref) => Effect.map(lastRead(ref), systemOf))
+  const { statusOf, ...working } = work(client, link, (ref) => Effect.map(lastRead(ref), systemOf))
 
   function receive(raw: unknown): void {
     const { payload: event, directory } = raw as { payload: Raw; directory?: string }
@@ -151,15 +151,16 @@ export const makeBackend: MakeBackend = (link) => {
     read: Effect.fnUntraced(function* (ref: Ref, since) {
       const rest = Effect.all([messagesSince(ref, since), get(ref)], { concurrency: 2 })
       // An idle session's record is complete only if it is read afterwards. A replay decides nothing.
-      const [running, [all, { revert }]] = yield* Effect.all([busy(ref), rest], {
+      const [status, [all, { revert }]] = yield* Effect.all([statusOf(ref), rest], {
         concurrency: since === undefined ? 2 : 1,
       })
+      const running = status.type !== "idle"
       // A step under way is wanted even if it began before the session was resumed.
       const underWay = ({ info }: StoredMessage): boolean =>
         running && info === all.at(-1)?.info && info.role === "assistant"
       const messages = all.filter((message) => message.info.time.created >= (since ?? 0) || underWay(message))
       const events = yield* link.once(async () =>
-        recordOf(messages, running).map((fact) => ({ ...fact, session: ref.id })),
+        [...recordOf(messages, running), ...retryFacts(ref.id, status)].map((fact) => ({ ...fact, session: ref.id })),
       )
       return { busy: running, events, undoneFrom: revert?.messageID }
     }),

@@ -5,6 +5,7 @@ import type {
   Part,
   PermissionRequest,
   QuestionRequest,
+  SessionStatus,
   ToolPart,
 } from "@opencode-ai/sdk/v2/types"
 import type { Block } from "../../session/content.ts"
@@ -68,6 +69,13 @@ export function tailOf({ id, time, summary, finish, tokens, cost, error }: Assis
   const status =
     !error && finish ? "completed" : !error || error.name === "MessageAbortedError" ? "cancelled" : "failed"
   return summary ? [step, { type: "compaction", id, compaction: { status, error: failure?.message } }] : [step]
+}
+
+/** Only the status tells of a retry; no message stores it. */
+export function retryFacts(session: string, status: SessionStatus): Fact[] {
+  if (status.type !== "retry") return []
+  const { message, next } = status
+  return [{ type: "retry", id: `retry ${session} ${next}`, reason: firstLine(message), waitMs: next - Date.now() }]
 }
 
 function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
@@ -185,15 +193,11 @@ export class Translator {
         return [{ type: "text.delta", message: text(messageID), part: text(partID), text: text(delta) }]
       }
       case "session.status": {
-        const { status } = event.properties
+        const { sessionID, status } = event.properties
         if (status.type === "idle") return this.idle()
         const started: Fact[] = this.busy ? [] : [{ type: "started" }]
         this.busy = true
-        if (status.type !== "retry") return started
-        return [
-          ...started,
-          { type: "retry", id: event.id, reason: firstLine(status.message), waitMs: status.next - Date.now() },
-        ]
+        return [...started, ...retryFacts(sessionID, status)]
       }
       case "session.error": {
         const { error } = event.properties

@@ -1,6 +1,7 @@
 // Putting work into an opencode 1 session, and taking it out again. The call that submits blocks until the work is
 // over, which makes it the one sound sign of idle.
 import type { OpencodeClient } from "@opencode-ai/sdk/v2/client"
+import type { SessionStatus } from "@opencode-ai/sdk/v2/types"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -20,7 +21,7 @@ const SUSPECT_MS = 5000
 const RECENT = 20
 
 export interface Work extends Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
-  busy(session: Ref): Task<boolean>
+  statusOf(session: Ref): Task<SessionStatus>
 }
 
 export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref) => Task<string | undefined>): Work {
@@ -28,11 +29,11 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
   const calls = new Map<string, Fiber.Fiber<unknown, Failure>>()
   const where = ({ id, cwd }: Ref): { sessionID: string; directory: string } => ({ sessionID: id, directory: cwd })
 
-  const busy = ({ id, cwd }: Ref): Task<boolean> =>
+  const statusOf = ({ id, cwd }: Ref): Task<SessionStatus> =>
     link.ask(
-      async (options) =>
-        ((await session.status({ directory: cwd }, strict(options))).data[id]?.type ?? "idle") !== "idle",
+      async (options) => (await session.status({ directory: cwd }, strict(options))).data[id] ?? { type: "idle" },
     )
+  const busy = (ref: Ref): Task<boolean> => Effect.map(statusOf(ref), ({ type }) => type !== "idle")
   const recent = (ref: Ref) =>
     link.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
   /** A failed write can leave a message with no parts. */
@@ -160,7 +161,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
   return {
     submit,
     holds,
-    busy,
+    statusOf,
 
     wait: (ref) =>
       Effect.suspend(() => {
