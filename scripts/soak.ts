@@ -27,6 +27,13 @@ relay.onRequest = (line) => {
   fates.delete(key)
   return fate
 }
+// 1.x takes a failed write for a provider error, and retries, if the query happens to hold digits such as 503.
+// The editor may miss a whole retry in a gap, so the server's own feed is the witness.
+const retrying = new Set<string>()
+if (major === 1)
+  await server.listen(({ payload: { properties } }) => {
+    if (properties?.status?.type === "retry") retrying.add(properties.sessionID)
+  })
 const editor = await lab.editor({ server: relay.url })
 const memory: number[] = []
 const wrong: string[] = []
@@ -49,12 +56,11 @@ async function play(session: string, number: number, [kind, fault, delay]) {
   if (fault === "feed cut") setTimeout(() => relay.feeds.forEach((feed) => (relay.fired++, feed.cut())), delay * 4)
   if (fault === "ack lost") fates.set(`${session}/${major === 2 ? "prompt" : "message"}`, "lose")
   if (fault === "wait cut") fates.set(`${session}/wait`, "cut")
-  const { stopReason, error, text, notices, calls } = await editor.prompt(session, script.tag).finally(() => mend())
+  const { stopReason, error, text, calls } = await editor.prompt(session, script.tag).finally(() => mend())
   const truth =
     { cancel: "cancelled", "lost write": "session.outcome-lost", "provider fails": "provider" }[kind] ?? "end_turn"
   const answer = stopReason ?? error.data.errorName
-  // 1.x takes a failed write for a provider error, and retries, if the query happens to hold digits such as 503.
-  const retried = major === 1 && kind === "lost write" && notices.some((notice) => notice.startsWith("Retrying in"))
+  const retried = retrying.delete(session)
   const ranOnce = script.requests.length === opening.length + (retried ? 2 : 1)
   const exact = truth === "end_turn" ? text === start + end : (start + end).startsWith(text)
   if (!answer.startsWith(truth) || !exact || !ranOnce || calls.some(({ status }) => status !== "completed"))

@@ -1,7 +1,9 @@
 // An opencode server that the lab starts itself, and the little that tests do to it as another client.
 import { spawn } from "node:child_process"
 import { once } from "node:events"
+import { get } from "node:http"
 import { createInterface } from "node:readline"
+import { createParser } from "eventsource-parser"
 import { opencodeBinary, type Major } from "./install.ts"
 import { eventually } from "./processes.ts"
 
@@ -23,8 +25,8 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
   if (!url) throw new Error("opencode serve ended without an address")
   child.stdout.resume()
 
+  const headers = { authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`, "content-type": "application/json" }
   async function api(method: string, path: string, body?: object) {
-    const headers = { authorization: `Basic ${btoa(`opencode:${PASSWORD}`)}`, "content-type": "application/json" }
     const response = await fetch(url + path, { method, headers, body: body && JSON.stringify(body) })
     const text = await response.text()
     if (!response.ok) throw new Error(`${method} ${path}: ${response.status} ${text}`)
@@ -57,6 +59,13 @@ export async function startServer(major: Major, { env, home }: { env: object; ho
       major === 2
         ? api("POST", `${session(ask.sessionID)}/permission/${ask.id}/reply`, { decision: reply })
         : api("POST", `/permission/${ask.id}/reply${at(cwd)}`, { reply }),
+
+    /** Hears every event from now until the server stops. */
+    async listen(hear: (event: any) => void) {
+      const [feed] = await once(get(`${url}/${major === 2 ? "api" : "global"}/event`, { headers }), "response")
+      const parser = createParser({ onEvent: ({ data }) => hear(JSON.parse(data)) })
+      feed.setEncoding("utf8").on("data", parser.feed)
+    },
 
     /** Waits until a message that no step has taken up yet is stored. */
     holds: (id: string, text: string) =>
