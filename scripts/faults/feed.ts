@@ -8,6 +8,14 @@ import { assertAnswered, DELTA, REFUSAL, relayed, TERMINAL, type Bench, type Sce
 
 const pause = () => sleep(120)
 
+async function catchUpAgain(relay: Bench["relay"], session: string) {
+  const reads = () => relay.requests.filter((line) => line.endsWith(`${session}/message`)).length
+  const before = reads()
+  relay.dropFeed()()
+  await eventually(() => reads() > before, "it reads the record again")
+  await pause()
+}
+
 /** A turn with all kinds of events, which must come through exactly, in order and in silence. */
 async function exactTurn({ lab, editor, play }: Bench) {
   const asked = editor.asks.length
@@ -99,16 +107,27 @@ export const feed: Scenario[] = [
       relay.atEvent(/retry\.scheduled|"type":"retry"/, (feed) => feed.cut())
       const { answer } = play({ status: 429, message: "Slow down", headers: { "retry-after": "600" } })
       await editor.sees("Slow down")
-      const reads = () => relay.requests.filter((line) => line.endsWith(`${session}/message`)).length
-      const read = reads()
-      relay.dropFeed()()
-      await eventually(() => reads() > read, "it reads the record again")
-      await pause()
+      await catchUpAgain(relay, session)
       editor.cancel(session)
       const turn = await answer
       assertAnswered(turn, "", "cancelled")
       assert.equal(turn.notices.filter((notice) => notice.includes("Slow down")).length, 1)
       await assertRecovered()
+    },
+  ),
+
+  relayed(
+    "choice-before-catch-up",
+    "the user picks another model before we have heard which one the last turn had",
+    async ({ editor, relay, session, play }) => {
+      relay.onEvent = (event, feed) => /session\.(updated|model\.selected)/.test(event) || feed.write(event)
+      await editor.set(session, "model", "lab/two")
+      assertAnswered(await play("From two.").answer, "From two.")
+      await editor.set(session, "model", "lab/one")
+      await catchUpAgain(relay, session)
+      const { answer, requests } = play("From one.")
+      assertAnswered(await answer, "From one.")
+      assert.equal(requests[0].model, "one")
     },
   ),
 

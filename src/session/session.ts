@@ -117,7 +117,7 @@ export class Session {
         prompt.onAccepted?.(id, true)
         return { stopReason: "end_turn", usage: NO_TOKENS }
       }
-      turn = new Turn(open, open.settings.due, new Tally(format !== undefined), () => {
+      turn = new Turn(open, open.settings.forTurn(), new Tally(format !== undefined), () => {
         prompt.onAccepted?.(id, false)
         warnOfImages(open, prompt.blocks)
       })

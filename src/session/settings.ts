@@ -29,6 +29,8 @@ export class Settings {
   /** What the turn at the head of the queue gets: a change waits behind the prompts that were sent before it. */
   due: Selection
   private held: Selection
+  /** On 1.x only a prompt changes what the server holds. Word of ours may come after the user has chosen again. */
+  private prompted?: Selection
   private readonly context: SessionContext
   private readonly lane = new Lane()
 
@@ -99,6 +101,12 @@ export class Settings {
     )
   }
 
+  /** What a turn that starts now runs with. */
+  forTurn(): Selection {
+    this.prompted = same(this.held, this.due) ? undefined : this.due
+    return this.due
+  }
+
   /** Takes over a change that another client or the agent has made. */
   follow(selection?: Selection): Task {
     const { context } = this
@@ -107,9 +115,11 @@ export class Settings {
       : Effect.map(context.backend.get(context.ref), (info) => info.selection)
     const adopt = (held: Selection): void => {
       if (same(held, this.held)) return
+      const ours = this.prompted !== undefined && same(held, this.prompted)
       this.held = held
+      this.prompted = undefined
       const next = withDefaults(this.catalog, held)
-      if (this.shown !== this.due || same(next, this.shown)) return
+      if (ours || this.shown !== this.due || same(next, this.shown)) return
       this.shown = this.due = next
       this.announce()
     }
