@@ -121,12 +121,21 @@ onEachMajor("sessions", {}, (lab) => {
     for (let n = 0; n < 15; n++) await create()
     // At once, so that many share a millisecond.
     await Promise.all(Array.from({ length: 395 }, (_, n) => create(`Session ${n}`)))
-    const first = await editor.request("session/list", { cwd })
-    const last = await editor.request("session/list", { cwd, cursor: first.nextCursor })
-    assert.deepEqual(
-      [new Set([...first.sessions, ...last.sessions].map(({ title }) => title)).size, last.nextCursor],
-      [395, undefined],
-    )
+    const pagesFrom = async (cursor?) => {
+      const { sessions, nextCursor } = await editor.request("session/list", { cwd, cursor })
+      return [
+        { cursor, ids: sessions.map(({ sessionId }) => sessionId) },
+        ...(nextCursor ? await pagesFrom(nextCursor) : []),
+      ]
+    }
+    const pages = await pagesFrom()
+    const all = pages.flatMap(({ ids }) => ids)
+    assert.deepEqual([all.length, new Set(all).size, pages.every(({ ids }) => ids.length > 0)], [395, 395, true])
+
+    await server.remove(pages[1].ids[0])
+    const rest = (await pagesFrom(pages[1].cursor)).flatMap(({ ids }) => ids)
+    assert.deepEqual(rest.toSorted(), all.slice(pages[0].ids.length + 1).toSorted())
+    assert.match((await editor.send("session/list", { cwd, cursor: "nonsense" })).error.message, /cursor/)
   })
 
   for (const method of ["session/close", "session/delete"])

@@ -109,6 +109,11 @@ export interface Subscription {
   close(): void
 }
 
+export interface Page {
+  readonly sessions: readonly Info[]
+  readonly next?: string
+}
+
 /** One opencode server, for as long as it lives and stays in reach. */
 export interface Backend {
   readonly version: string
@@ -129,7 +134,7 @@ export interface Backend {
   rename(session: Ref, title: string): Task
   remove(session: Ref): Task
   /** Newest first, without subagents. */
-  list(cwd?: string, cursor?: string): Task<{ readonly sessions: readonly Info[]; readonly next?: string }>
+  list(cwd?: string, cursor?: string): Task<Page>
   children(session: Ref): Task<readonly Info[]>
   /** Returns what the server holds afterwards, which stays as it was where a selection travels with each prompt. */
   select(session: Ref, from: Selection, to: Selection): Task<Selection>

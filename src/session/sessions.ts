@@ -1,9 +1,19 @@
 // The sessions of one editor connection, by the ids that the editor knows them by.
 import * as Effect from "effect/Effect"
-import { Opencode, providersOf, type Backend, type Catalog, type Info, type Ref, type Task } from "./backend.ts"
+import {
+  Opencode,
+  providersOf,
+  type Backend,
+  type Catalog,
+  type Info,
+  type Page,
+  type Ref,
+  type Task,
+} from "./backend.ts"
 import type { Editor } from "./editor.ts"
 import type { Selection } from "./events.ts"
-import { failure, invalid, type Failure } from "./failure.ts"
+import { invalid } from "./failure.ts"
+import { find, pageOf } from "./lookup.ts"
 import { NO_PROVIDER, type OpenSession, type Setup } from "./open-session.ts"
 import { checkFolder, notFound, Session, type Held, type Services } from "./session.ts"
 import { withDefaults } from "./settings.ts"
@@ -65,26 +75,11 @@ export class Sessions {
     return Effect.flatMap(forked, (info) => this.open(undefined, () => Effect.succeed(info), setup, editorFor, false))
   }
 
-  list(cwd?: string, cursor?: string): Task<{ sessions: Info[]; next?: string }> {
+  list(cwd?: string, cursor?: string): Task<Page> {
     return Effect.gen({ self: this }, function* () {
       const backend = yield* this.services.connect
-      const shown = (page: readonly Info[]): Info[] =>
-        page.flatMap((info) => {
-          const name = this.names.get(info.id)
-          return name === undefined && info.blank ? [] : [{ ...info, id: name ?? info.id }]
-        })
-      const firstFrom = Effect.fnUntraced(function* (from: string | undefined) {
-        for (;;) {
-          const page = yield* backend.list(cwd, from)
-          const sessions = shown(page.sessions)
-          if (sessions.length > 0 || !page.next) return { sessions, from, next: page.next }
-          from = page.next
-        }
-      })
-      const { sessions, next } = yield* firstFrom(cursor)
-      // A cursor must lead to something, and all that is left may be blank.
-      const ahead = next === undefined ? undefined : yield* firstFrom(next)
-      return { sessions, next: ahead?.sessions.length ? ahead.from : undefined }
+      const { sessions, next } = yield* pageOf(backend, ({ id, blank }) => !blank || this.names.has(id), cwd, cursor)
+      return { sessions: sessions.map((info) => ({ ...info, id: this.names.get(info.id) ?? info.id })), next }
     })
   }
 
@@ -167,15 +162,3 @@ const usableCatalog = (backend: Backend, cwd?: string): Task<Catalog> =>
   Effect.flatMap(backend.catalog(cwd), (catalog) =>
     catalog.models.length > 0 ? Effect.succeed(catalog) : Effect.andThen(backend.reload(cwd), backend.catalog(cwd)),
   )
-
-/** By opencode's id, or else the newest session that a script gave this name. */
-function find(backend: Backend, ref: Ref): Task<Info> {
-  const byAlias = (cursor?: string): Task<Info> =>
-    Effect.flatMap(backend.list(ref.cwd || undefined, cursor), ({ sessions, next }) => {
-      const named = sessions.find(({ alias }) => alias === ref.id)
-      if (named) return Effect.succeed(named)
-      return next ? byAlias(next) : failure("session.not-found", `opencode has no session "${ref.id}".`)
-    })
-  const missing = ({ errorName, status }: Failure): boolean => errorName === "session.not-found" || status === 400
-  return Effect.catchIf(backend.get(ref), missing, () => byAlias())
-}
