@@ -1,4 +1,5 @@
 import { cpus, totalmem } from "node:os"
+import { setTimeout as sleep } from "node:timers/promises"
 import { Command, Option } from "commander"
 import { versions, type Major } from "../../test/lab/install.ts"
 import { startLab } from "../../test/lab/lab.ts"
@@ -6,6 +7,8 @@ import { table } from "../table.ts"
 import { everyday, lostOutcome, oneMoreWindow } from "./everyday.ts"
 import { AGENTS, answered, cpuMs, launch, peakMegabytes, quantile, timed, type Agent, type Note } from "./measure.ts"
 import { WIDE } from "./wide.ts"
+
+const PATIENCE_S = 240
 
 const program = new Command("npm run bench --")
   .description("Runs acp-opencode and `opencode acp` in turns, on the same binary and scripted model. Linux only.")
@@ -63,8 +66,9 @@ async function runWide(major: Major, noteFor: (agent: Agent) => Note) {
         await answered(editor, session, "Warm up")
         const [cpu, figures] = [cpuMs(lab, editor), {}]
         try {
+          const hang = sleep(PATIENCE_S * 1000).then(() => Promise.reject(new Error(`no answer in ${PATIENCE_S} s`)))
           const time = await timed(async () =>
-            Object.assign(figures, await wide.run(lab, editor, session, size, seeded)),
+            Object.assign(figures, await Promise.race([wide.run(lab, editor, session, size, seeded), hang])),
           )
           const all = {
             "time (ms)": time,
