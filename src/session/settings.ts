@@ -29,7 +29,7 @@ export class Settings {
   /** What the turn at the head of the queue gets: a change waits behind the prompts that were sent before it. */
   due: Selection
   private held: Selection
-  /** On 1.x only a prompt changes what the server holds. Word of ours may come after the user has chosen again. */
+  /** What our last prompt made the server hold. Word of that may come after the user has chosen again. */
   private prompted?: Selection
   private readonly context: SessionContext
   private readonly lane = new Lane()
