@@ -208,25 +208,37 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     assert.deepEqual(editor.shown(session).said, [{ type: "text", text: theirs.tag }])
   })
 
-  test(
-    "cancelling a prompt that waits behind another client's turn leaves that turn alone",
-    { skip: lab.major === 1 },
-    async () => {
-      const { editor, session } = await start()
-      const [server, pause, ours] = [await lab.server(), gate(), lab.model.script("never")]
-      editor.betweenTurns = true
-      await server.prompt(session, lab.model.script(["Theirs", pause.wait, " whole"]).tag)
-      await editor.sees("Theirs")
-      const answer = editor.prompt(session, ours.tag)
-      await eventually(async () => (await server.leftovers(session, lab.cwd)).includes("an input"), "it is admitted")
-      editor.cancel(session)
-      assert.equal((await answer).stopReason, "cancelled")
-      pause.open()
-      await editor.sees(" whole")
-      await server.api("POST", `/api/experimental/session/${session}/wait`)
-      assert.equal(ours.requests.length, 0)
-    },
-  )
+  async function waitBehindAnotherClient() {
+    const { editor, session } = await start()
+    const [server, pause, ours] = [await lab.server(), gate(), lab.model.script("never")]
+    editor.betweenTurns = true
+    await server.prompt(session, lab.model.script(["Theirs", pause.wait, " whole"]).tag)
+    await editor.sees("Theirs")
+    const answer = editor.prompt(session, ours.tag)
+    await eventually(async () => (await server.leftovers(session, lab.cwd)).includes("an input"), "it is admitted")
+    return { editor, session, server, pause, ours, answer }
+  }
+  const needsInbox = { skip: lab.major === 1 }
+
+  test("cancelling a prompt that waits behind another client's turn leaves that turn alone", needsInbox, async () => {
+    const { editor, session, server, pause, ours, answer } = await waitBehindAnotherClient()
+    editor.cancel(session)
+    assert.equal((await answer).stopReason, "cancelled")
+    pause.open()
+    await editor.sees(" whole")
+    await server.api("POST", `/api/experimental/session/${session}/wait`)
+    assert.equal(ours.requests.length, 0)
+  })
+
+  test("a prompt stranded by another client's interrupt is undelivered, and never runs", needsInbox, async () => {
+    const { editor, session, server, ours, answer } = await waitBehindAnotherClient()
+    await server.interrupt(session)
+    const { errorName, promptAccepted } = (await answer).error.data
+    assert.deepEqual([errorName, promptAccepted], ["prompt.undelivered", false])
+    const next = lab.model.script("Next")
+    assert.equal((await editor.prompt(session, next.tag)).text, "Next")
+    assert.deepEqual([ours.requests.length, JSON.stringify(next.requests).includes(ours.tag)], [0, false])
+  })
 
   test("a prompt during a turn waits for its own answer, and cancel ends the waiting ones too", async () => {
     const { editor, session } = await start()
