@@ -1,7 +1,7 @@
 import assert from "node:assert/strict"
 import { test } from "node:test"
-import { advance, begin } from "../src/session/execution.ts"
-import { failure } from "../src/session/failure.ts"
+import { advance, begin } from "../src/session/turn/execution.ts"
+import { failure } from "../src/session/model/failure.ts"
 
 const MARKS = {
   admitted: { type: "admitted", id: "ours" },

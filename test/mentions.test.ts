@@ -1,6 +1,6 @@
 import assert from "node:assert/strict"
 import { test } from "node:test"
-import { fileUrl, placeOf } from "../src/opencode/mentions.ts"
+import { fileUrl, placeOf } from "../src/opencode/mapping/mentions.ts"
 
 const PLACES = {
   "file:///a%20b/%C3%A9%20100%25%20%231.txt": { path: "/a b/é 100% #1.txt" },

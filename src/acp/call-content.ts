@@ -1,5 +1,5 @@
 // What a tool call shows. Results are for the model and can be huge, so everything here has a bound.
-import { clipped, fenced, type Block, type Call, type Change } from "../session/content.ts"
+import { clipped, fenced, type Block, type Call, type Change } from "../session/model/content.ts"
 import type { CallFields, Content, Dialect } from "./dialect.ts"
 import { contentOf } from "./requests.ts"
 

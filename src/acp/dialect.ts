@@ -1,9 +1,9 @@
 // All that differs between protocol versions, and between clients, on the way out.
 import type * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
-import type { Command } from "../session/backend.ts"
-import type { Call, CallStatus, Change, Todo } from "../session/content.ts"
-import type { Choices } from "../session/editor.ts"
+import type { Command } from "../session/ports/backend.ts"
+import type { Call, CallStatus, Change, Todo } from "../session/model/content.ts"
+import type { Choices } from "../session/ports/editor.ts"
 
 export type Wire = V1.SessionUpdate | V2.SessionUpdate
 

@@ -1,9 +1,9 @@
 // Asks as the editor's dialogs, and its answers as replies. Whatever is not a proper answer is a reject.
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { Reply } from "../session/backend.ts"
-import { clipped } from "../session/content.ts"
-import type { Ask, Question } from "../session/events.ts"
+import type { Reply } from "../session/ports/backend.ts"
+import { clipped } from "../session/model/content.ts"
+import type { Ask, Question } from "../session/model/events.ts"
 
 type Answers = (Reply & { type: "answers" })["answers"]
 type Answer = Answers[string]

@@ -1,8 +1,8 @@
 // The one place where a failure becomes a JSON-RPC error.
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import * as Cause from "effect/Cause"
-import { Failure } from "../session/failure.ts"
-import { redact } from "../session/secrets.ts"
+import { Failure } from "../session/model/failure.ts"
+import { redact } from "../session/model/secrets.ts"
 
 const CODES: Readonly<Record<string, number>> = {
   "request.invalid": -32602,

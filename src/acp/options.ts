@@ -1,5 +1,5 @@
 import type { SessionConfigSelect } from "@agentclientprotocol/sdk/unstable"
-import type { Choices } from "../session/editor.ts"
+import type { Choices } from "../session/ports/editor.ts"
 import { DEFAULT_EFFORT } from "../session/settings.ts"
 
 export interface Option extends SessionConfigSelect {

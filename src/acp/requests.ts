@@ -1,12 +1,12 @@
 // What the editor sends, in the session's own types. Both protocol versions fit the shapes here.
 import type { ContentBlock } from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { McpServer, Task } from "../session/backend.ts"
-import type { Block } from "../session/content.ts"
-import { Failure, invalid } from "../session/failure.ts"
+import type { McpServer, Task } from "../session/ports/backend.ts"
+import type { Block } from "../session/model/content.ts"
+import { Failure, invalid } from "../session/model/failure.ts"
 import type { Setup } from "../session/open-session.ts"
-import { absolute, isAbsolute } from "../session/paths.ts"
-import { keepSecret, keepSecretsOf } from "../session/secrets.ts"
+import { absolute, isAbsolute } from "../session/model/paths.ts"
+import { keepSecret, keepSecretsOf } from "../session/model/secrets.ts"
 
 export type Meta = Readonly<Record<string, unknown>> | null | undefined
 export type Typed = { readonly type: string }

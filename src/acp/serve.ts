@@ -2,7 +2,7 @@ import { agentProtocolRouter } from "@agentclientprotocol/sdk/experimental/v2/un
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { atMost, spawnIn } from "../session/context.ts"
-import type { Sessions } from "../session/sessions.ts"
+import type { Sessions } from "../session/registry.ts"
 import { Methods } from "./methods.ts"
 import type { Transport } from "./transport.ts"
 import { agentV1 } from "./v1.ts"

@@ -3,7 +3,7 @@ import type { Readable, Writable } from "node:stream"
 import type { AnyMessage, Stream } from "@agentclientprotocol/sdk/unstable"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { Trace } from "../session/secrets.ts"
+import type { Trace } from "../session/model/secrets.ts"
 import { Outbox } from "./outbox.ts"
 
 export const MAX_LINE_MIB = 32

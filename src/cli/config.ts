@@ -2,7 +2,7 @@
 import { realpathSync } from "node:fs"
 import { resolve } from "node:path"
 import type { Command } from "commander"
-import { locate } from "../opencode/locate.ts"
+import { locate } from "../opencode/server/locate.ts"
 import { addressOf, type Flags } from "./options.ts"
 
 const NAME = "acp-opencode"

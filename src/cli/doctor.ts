@@ -1,12 +1,12 @@
 // Goes the way that an editor's first request would, one step at a time, and sends no prompt.
 import * as Effect from "effect/Effect"
-import { majorOf, SUPPORTED } from "../opencode/identify.ts"
-import { failureOf } from "../opencode/link.ts"
-import { INSTALL_HINT, locate, versionOf } from "../opencode/locate.ts"
-import { opencodeLayer, type ServerOptions } from "../opencode/supervisor.ts"
-import { Opencode, providersOf, type Task } from "../session/backend.ts"
-import { failure, LOGIN_HINT, type Failure } from "../session/failure.ts"
-import { redact } from "../session/secrets.ts"
+import { majorOf, SUPPORTED } from "../opencode/server/identify.ts"
+import { failureOf } from "../opencode/connection/connection.ts"
+import { INSTALL_HINT, locate, versionOf } from "../opencode/server/locate.ts"
+import { opencodeLayer, type ServerOptions } from "../opencode/server/supervisor.ts"
+import { Opencode, providersOf, type Task } from "../session/ports/backend.ts"
+import { failure, LOGIN_HINT, type Failure } from "../session/model/failure.ts"
+import { redact } from "../session/model/secrets.ts"
 import { withDefaults } from "../session/settings.ts"
 
 const NAMES = ["node", "opencode", "server", "password", "login", "models"] as const

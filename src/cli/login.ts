@@ -1,5 +1,5 @@
 import spawn from "cross-spawn"
-import { locate, versionOf } from "../opencode/locate.ts"
+import { locate, versionOf } from "../opencode/server/locate.ts"
 
 /** Hands the terminal to opencode's own login, and returns its exit code. */
 export function login(named: string | undefined): number {

@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from "commander"
 import manifest from "../../package.json" with { type: "json" }
-import type { Address } from "../opencode/http.ts"
+import type { Address } from "../opencode/connection/http.ts"
 
 export interface Flags {
   readonly opencode?: string

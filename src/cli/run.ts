@@ -2,8 +2,8 @@ import { isatty } from "node:tty"
 import * as Effect from "effect/Effect"
 import { serve } from "../acp/serve.ts"
 import { Transport } from "../acp/transport.ts"
-import { opencodeLayer, type ServerOptions } from "../opencode/supervisor.ts"
-import { Sessions } from "../session/sessions.ts"
+import { opencodeLayer, type ServerOptions } from "../opencode/server/supervisor.ts"
+import { Sessions } from "../session/registry.ts"
 
 const BY_HAND = `acp-opencode is waiting for an editor to send ACP requests on stdin, one JSON object on each line.
 To set up an editor, run "acp-opencode config zed" or see "acp-opencode --help". Ctrl-C ends this.

@@ -1,5 +1,5 @@
 import { fchmodSync, fstatSync, openSync, writeSync } from "node:fs"
-import { redact, type Trace } from "../session/secrets.ts"
+import { redact, type Trace } from "../session/model/secrets.ts"
 
 /** These hold providers' keys and whole configurations, under names that we cannot know. */
 const PRIVATE_ROUTE = /^\/(api\/)?(experimental\/)?(model|agent|config|provider|mcp)\b/

@@ -1,5 +1,5 @@
 // The build puts these in place of the globals, whose first use would load all of undici. See http.ts.
-import { Http, ORIGIN } from "./http.ts"
+import { Http, ORIGIN } from "./connection/http.ts"
 
 export { Headers } from "headers-polyfill"
 

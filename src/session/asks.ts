@@ -1,10 +1,10 @@
 // Puts opencode's asks to the user, one dialog at a time, and keeps both sides' lists the same.
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import type { Reply, Task } from "./backend.ts"
-import type { Call } from "./content.ts"
+import type { Reply, Task } from "./ports/backend.ts"
+import type { Call } from "./model/content.ts"
 import type { SessionContext } from "./context.ts"
-import type { Ask } from "./events.ts"
+import type { Ask } from "./model/events.ts"
 import { Lane } from "./lane.ts"
 
 interface Pending {

@@ -1,12 +1,12 @@
 // What a turn does for each kind of request, and when it follows up on the agent's answer.
 import * as Effect from "effect/Effect"
-import type { Task } from "./backend.ts"
+import type { Task } from "./ports/backend.ts"
 import type { SessionContext } from "./context.ts"
-import { Failure, failure } from "./failure.ts"
+import { Failure, failure } from "./model/failure.ts"
 import { travel, type Intent } from "./slash.ts"
-import type { OutputFormat } from "./structured-output.ts"
-import type { StopReason } from "./tally.ts"
-import type { Turn } from "./turn.ts"
+import type { OutputFormat } from "./turn/structured-output.ts"
+import type { StopReason } from "./turn/answer.ts"
+import type { Turn } from "./turn/turn.ts"
 
 export interface Ending {
   readonly stopReason: StopReason

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
-import type { Backend, Ref } from "./backend.ts"
-import type { Editor } from "./editor.ts"
+import type { Backend, Ref } from "./ports/backend.ts"
+import type { Editor } from "./ports/editor.ts"
 
 export type Spawn = <A, E>(effect: Effect.Effect<A, E>) => Fiber.Fiber<A, E>
 

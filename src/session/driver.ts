@@ -2,9 +2,9 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import type { Task } from "./backend.ts"
+import type { Task } from "./ports/backend.ts"
 import type { Spawn } from "./context.ts"
-import { advance, type Execution, type Input, type Order, type Verdict } from "./execution.ts"
+import { advance, type Execution, type Input, type Order, type Verdict } from "./turn/execution.ts"
 
 export interface Hands {
   readonly spawn: Spawn

@@ -1,7 +1,7 @@
 // Finding and listing the sessions that opencode has stored.
 import * as Effect from "effect/Effect"
-import type { Backend, Info, Page, Ref, Task } from "./backend.ts"
-import { failure, invalid, type Failure } from "./failure.ts"
+import type { Backend, Info, Page, Ref, Task } from "./ports/backend.ts"
+import { failure, invalid, type Failure } from "./model/failure.ts"
 
 const missing = ({ errorName, status }: Failure): boolean => errorName === "session.not-found" || status === 400
 

@@ -1,7 +1,7 @@
 // The MCP servers that the editor gave one session.
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { McpServer, Task } from "./backend.ts"
+import type { McpServer, Task } from "./ports/backend.ts"
 import { atMost, type SessionContext } from "./context.ts"
 
 const WAIT_MS = 5000

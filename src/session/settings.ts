@@ -1,10 +1,10 @@
 // A session's model, effort, mode and approval: what the editor shows, what the next turn gets, what the server holds.
 import * as Effect from "effect/Effect"
-import type { Catalog, Model, Task } from "./backend.ts"
+import type { Catalog, Model, Task } from "./ports/backend.ts"
 import type { SessionContext } from "./context.ts"
-import type { Approval, Choices } from "./editor.ts"
-import type { Selection } from "./events.ts"
-import { invalid, type Failure } from "./failure.ts"
+import type { Approval, Choices } from "./ports/editor.ts"
+import type { Selection } from "./model/events.ts"
+import { invalid, type Failure } from "./model/failure.ts"
 import { Lane } from "./lane.ts"
 import { allCommands } from "./slash.ts"
 

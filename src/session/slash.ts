@@ -1,9 +1,9 @@
 // What a prompt that starts with a slash asks for.
 import * as Effect from "effect/Effect"
-import type { Command, Task, Work } from "./backend.ts"
-import { clipped, type Block } from "./content.ts"
+import type { Command, Task, Work } from "./ports/backend.ts"
+import { clipped, type Block } from "./model/content.ts"
 import type { SessionContext } from "./context.ts"
-import { isMark } from "./events.ts"
+import { isMark } from "./model/events.ts"
 
 export type Intent = Work | { readonly type: "undo" } | { readonly type: "redo" }
 

@@ -1,12 +1,12 @@
 // Runs the real execution, transcript and translators against a model of the server and of a bad network.
 import assert from "node:assert/strict"
 import fc from "fast-check"
-import { Router } from "../../src/opencode/router.ts"
-import { describe } from "../../src/opencode/tools.ts"
-import { isMark } from "../../src/session/events.ts"
-import { advance, begin, type Input, type Verdict } from "../../src/session/execution.ts"
-import { failure } from "../../src/session/failure.ts"
-import { Transcript } from "../../src/session/transcript.ts"
+import { Router } from "../../src/opencode/connection/router.ts"
+import { describe } from "../../src/opencode/mapping/tools.ts"
+import { isMark } from "../../src/session/model/events.ts"
+import { advance, begin, type Input, type Verdict } from "../../src/session/turn/execution.ts"
+import { failure } from "../../src/session/model/failure.ts"
+import { Transcript } from "../../src/session/transcript/transcript.ts"
 import { World1, World2 } from "./world.ts"
 
 const DRAIN_MS = 1000

@@ -1,17 +1,17 @@
 import { createOpencodeClient } from "@opencode-ai/sdk/v2/client"
 import type { Event as Raw, PermissionRule, Session } from "@opencode-ai/sdk/v2/types"
 import * as Effect from "effect/Effect"
-import type { Backend, Ref, Task } from "../../session/backend.ts"
-import { failure } from "../../session/failure.ts"
-import { Catalogs } from "../catalogs.ts"
-import { ORIGIN } from "../http.ts"
-import { inputId, METADATA_KEY } from "../ids.ts"
-import { text } from "../link.ts"
-import { carriedRules, isolatingRules, serverName } from "../mcp-names.ts"
-import { ignoring } from "../refusal.ts"
-import { oldTextIn } from "../snapshots.ts"
-import type { MakeBackend } from "../supervisor.ts"
-import { describe } from "../tools.ts"
+import type { Backend, Ref, Task } from "../../session/ports/backend.ts"
+import { failure } from "../../session/model/failure.ts"
+import { Catalogs } from "../mapping/catalogs.ts"
+import { ORIGIN } from "../connection/http.ts"
+import { inputId, METADATA_KEY } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
+import { carriedRules, isolatingRules, serverName } from "../mapping/mcp-names.ts"
+import { ignoring } from "../connection/refusal.ts"
+import { oldTextIn } from "../mapping/snapshots.ts"
+import type { MakeBackend } from "../server/supervisor.ts"
+import { describe } from "../mapping/tools.ts"
 import { loadCatalog, strict } from "./catalog.ts"
 import { permissionOf, questionsOf, retryFacts, sessionOf, Translator } from "./events.ts"
 import { infoOf, notesOf, type Notes } from "./info.ts"
@@ -24,11 +24,11 @@ const CATCH_UP_PAGE = 20
 const DIFF_POLLS = 10
 const DIFF_POLL_MS = 50
 
-export const makeBackend: MakeBackend = (link) => {
-  const client = createOpencodeClient({ baseUrl: ORIGIN, fetch: link.http.fetch })
+export const makeBackend: MakeBackend = (connection) => {
+  const client = createOpencodeClient({ baseUrl: ORIGIN, fetch: connection.http.fetch })
   const { session } = client
-  const { router } = link
-  const catalogs = new Catalogs((cwd) => loadCatalog(client, link, cwd))
+  const { router } = connection
+  const catalogs = new Catalogs((cwd) => loadCatalog(client, connection, cwd))
   const translators = new Map<string, Translator>()
   /** A fork announces its copies of old messages as new ones, and those events trail its response. */
   const copied = new Set<string>()
@@ -44,9 +44,9 @@ export const makeBackend: MakeBackend = (link) => {
     return stored
   }
   const get = (ref: Ref): Task<Session> =>
-    link.ask(async (options) => remember((await session.get(where(ref), strict(options))).data))
+    connection.ask(async (options) => remember((await session.get(where(ref), strict(options))).data))
   const note = (stored: Session, notes: Notes): Task<Session> =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const metadata = { ...stored.metadata, [METADATA_KEY]: { ...notesOf(stored), ...notes } }
       return remember(
         (await session.update({ sessionID: stored.id, directory: stored.directory, metadata }, strict(options))).data,
@@ -56,7 +56,7 @@ export const makeBackend: MakeBackend = (link) => {
     Effect.suspend(() => (known.has(ref.id) ? Effect.succeed(known.get(ref.id) as Session) : get(ref)))
   const systemOf = (stored: Session): string | undefined =>
     Object.values(notesOf(stored).instructions ?? {}).join("\n\n") || undefined
-  const { statusOf, ...working } = work(client, link, (ref) => Effect.map(lastRead(ref), systemOf))
+  const { statusOf, ...working } = work(client, connection, (ref) => Effect.map(lastRead(ref), systemOf))
 
   function receive(raw: unknown): void {
     const { payload: event, directory } = raw as { payload: Raw; directory?: string }
@@ -75,7 +75,7 @@ export const makeBackend: MakeBackend = (link) => {
   }
 
   const messagesSince = (ref: Ref, since = 0): Task<StoredMessage[]> =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const pages: StoredMessage[][] = []
       for (let before: string | undefined, limit = since ? CATCH_UP_PAGE : PAGE; ; limit = PAGE) {
         const { data, response } = await session.messages({ ...where(ref), limit, before }, strict(options))
@@ -88,14 +88,14 @@ export const makeBackend: MakeBackend = (link) => {
 
   const backend: Backend = {
     ...working,
-    version: link.identity.version,
+    version: connection.identity.version,
     describe,
     inputId,
     subscribe: ({ id }, listener) => router.subscribe(id, listener),
     catalog: catalogs.get,
 
     reload: (directory) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const { data: statuses } = await session.status({ directory }, strict(options))
         // Disposing of a folder's instance aborts its turns.
         if (Object.values(statuses).every(({ type }) => type === "idle"))
@@ -104,7 +104,7 @@ export const makeBackend: MakeBackend = (link) => {
       }),
 
     create: (directory, _, alias) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const metadata = alias === undefined ? undefined : { [METADATA_KEY]: { alias } }
         return infoOf(remember((await session.create({ directory, metadata }, strict(options))).data))
       }),
@@ -112,17 +112,17 @@ export const makeBackend: MakeBackend = (link) => {
     get: (ref) =>
       ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session."),
     fork: Effect.fnUntraced(function* (ref: Ref, selection) {
-      const forked = yield* link.once(async (options) =>
+      const forked = yield* connection.once(async (options) =>
         remember((await session.fork(where(ref), strict(options))).data),
       )
       for (const { info } of yield* messagesSince({ ...ref, id: forked.id })) copied.add(info.id)
       return infoOf(yield* note(forked, { alias: undefined, selection }))
     }),
     rename: (ref, title) =>
-      Effect.asVoid(link.ask((options) => session.update({ ...where(ref), title }, strict(options)))),
-    remove: (ref) => Effect.asVoid(link.ask((options) => session.delete(where(ref), strict(options)))),
+      Effect.asVoid(connection.ask((options) => session.update({ ...where(ref), title }, strict(options)))),
+    remove: (ref) => Effect.asVoid(connection.ask((options) => session.delete(where(ref), strict(options)))),
     list: (directory, cursor) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         // The server's cursor is a time, and skips sessions that share it. Ours takes that time in again.
         const [time, ...seen] = cursor?.split(" ") ?? []
         const query = {
@@ -138,7 +138,7 @@ export const makeBackend: MakeBackend = (link) => {
         return { sessions: data.filter(({ id }) => !seen.includes(id)).map(infoOf), next }
       }),
     children: (ref) =>
-      link.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
+      connection.ask(async (options) => (await session.children(where(ref), strict(options))).data.map(infoOf)),
     select: (_, held) => Effect.succeed(held),
     instruct: (ref, key, words) =>
       Effect.flatMap(get(ref), (stored) =>
@@ -159,21 +159,21 @@ export const makeBackend: MakeBackend = (link) => {
       const underWay = ({ info }: StoredMessage): boolean =>
         running && info === all.at(-1)?.info && info.role === "assistant"
       const messages = all.filter((message) => message.info.time.created >= (since ?? 0) || underWay(message))
-      const events = yield* link.once(async () =>
+      const events = yield* connection.once(async () =>
         [...recordOf(messages, running), ...retryFacts(ref.id, status)].map((fact) => ({ ...fact, session: ref.id })),
       )
       return { busy: running, events, undoneFrom: revert?.messageID }
     }),
 
     revert: (ref, messageID) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         await (messageID
           ? session.revert({ ...where(ref), messageID }, strict(options))
           : session.unrevert(where(ref), strict(options)))
       }),
 
     asks: (directory) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const [permissions, questions] = await Promise.all([
           client.permission.list({ directory }, strict(options)),
           client.question.list({ directory }, strict(options)),
@@ -184,7 +184,7 @@ export const makeBackend: MakeBackend = (link) => {
     reply: (directory, ask, reply) => {
       const to = { requestID: ask.id, directory }
       const message = reply.type === "reject" ? reply.message : undefined
-      const send = link.ask<unknown>((options) => {
+      const send = connection.ask<unknown>((options) => {
         if (ask.type === "permission")
           return client.permission.reply(
             { ...to, reply: reply.type === "answers" ? "reject" : reply.type, message },
@@ -202,7 +202,7 @@ export const makeBackend: MakeBackend = (link) => {
     output: () => failure("server.error", "opencode 1 sends a command's output on the feed, and has none to page."),
 
     textBefore: Effect.fnUntraced(function* (ref: Ref, messageID, path, patient) {
-      const look = link.ask(async (options) => {
+      const look = connection.ask(async (options) => {
         const [diffs, paths] = await Promise.all([
           session.diff({ ...where(ref), messageID }, strict(options)),
           client.path.get({ directory: ref.cwd }, strict(options)),
@@ -216,7 +216,7 @@ export const makeBackend: MakeBackend = (link) => {
     }),
 
     isolate: (ref, names, agent) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const { permission: held = [] } = known.get(ref.id) ?? (await session.get(where(ref), strict(options))).data
         const agents = names.length > 0 ? (await client.app.agents({ directory: ref.cwd }, strict(options))).data : []
         const configured = agents.find(({ name }) => name === agent)?.permission ?? []
@@ -244,13 +244,13 @@ export const makeBackend: MakeBackend = (link) => {
       }),
 
     knownServers: ({ id, cwd }, names) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const { data } = await client.mcp.status({ directory: cwd }, strict(options))
         return names.filter((name) => (data[serverName(id, name)]?.status ?? "disabled") !== "disabled")
       }),
 
     addServer: ({ id, cwd }, { name, ...config }) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const server = serverName(id, name)
         const status = (await client.mcp.add({ directory: cwd, name: server, config }, strict(options))).data[server]
         if (status?.status !== "connected")
@@ -260,7 +260,9 @@ export const makeBackend: MakeBackend = (link) => {
     removeServer: ({ id, cwd }, name) =>
       ignoring(
         [404],
-        link.ask((options) => client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options))),
+        connection.ask((options) =>
+          client.mcp.disconnect({ directory: cwd, name: serverName(id, name) }, strict(options)),
+        ),
       ),
   }
   return { backend, feed: { path: "/global/event", heartbeatMs: 10_000, greetsEarly: true, receive } }

@@ -1,24 +1,24 @@
 import type { OpencodeClient } from "@opencode-ai/sdk/v2/client"
 import * as Effect from "effect/Effect"
-import type { Catalog, Task } from "../../session/backend.ts"
-import { isFolder } from "../../session/paths.ts"
-import { keepSecret, keepSecretsOf } from "../../session/secrets.ts"
-import { inFolder } from "../catalogs.ts"
-import type { Link } from "../link.ts"
+import type { Catalog, Task } from "../../session/ports/backend.ts"
+import { isFolder } from "../../session/model/paths.ts"
+import { keepSecret, keepSecretsOf } from "../../session/model/secrets.ts"
+import { inFolder } from "../mapping/catalogs.ts"
+import type { Connection } from "../connection/connection.ts"
 
 /** Makes the client throw, and so type its results as present. */
 export const strict = <T extends object>(options: T): T & { throwOnError: true } => ({ ...options, throwOnError: true })
 
-export function loadCatalog(client: OpencodeClient, link: Link, directory?: string): Task<Catalog> {
+export function loadCatalog(client: OpencodeClient, connection: Connection, directory?: string): Task<Catalog> {
   // Every other route takes a missing folder for an empty one. This one is slow, so it is spared where we can look.
   const exists: Task<unknown> =
-    link.options.own && isFolder(directory ?? ".")
+    connection.options.own && isFolder(directory ?? ".")
       ? Effect.void
       : inFolder(
           directory,
-          link.ask((options) => client.file.list({ directory, path: "." }, strict(options))),
+          connection.ask((options) => client.file.list({ directory, path: "." }, strict(options))),
         )
-  const load = link.ask(async (options): Promise<Catalog> => {
+  const load = connection.ask(async (options): Promise<Catalog> => {
     const [{ data: listed }, { data: agents }, { data: commands }, { data: config }] = await Promise.all([
       client.config.providers({ directory }, strict(options)),
       client.app.agents({ directory }, strict(options)),

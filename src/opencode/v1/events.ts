@@ -8,13 +8,13 @@ import type {
   SessionStatus,
   ToolPart,
 } from "@opencode-ai/sdk/v2/types"
-import type { Block } from "../../session/content.ts"
-import type { Ask, CallFacts, Fact, Outcome } from "../../session/events.ts"
-import { Failure } from "../../session/failure.ts"
-import { firstLine } from "../http.ts"
-import { callId } from "../ids.ts"
-import { text } from "../link.ts"
-import { blockOf, unframe } from "../prompt.ts"
+import type { Block } from "../../session/model/content.ts"
+import type { Ask, CallFacts, Fact, Outcome } from "../../session/model/events.ts"
+import { Failure } from "../../session/model/failure.ts"
+import { firstLine } from "../connection/http.ts"
+import { callId } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
+import { blockOf, unframe } from "../mapping/prompt.ts"
 import { lastSelection, titleOf } from "./info.ts"
 
 type RawError = NonNullable<AssistantMessage["error"]>

@@ -1,10 +1,10 @@
 // An opencode 1 session's own row in our words.
 import type { Session } from "@opencode-ai/sdk/v2/types"
-import type { Info } from "../../session/backend.ts"
-import { totalTokens } from "../../session/content.ts"
-import type { Selection } from "../../session/events.ts"
-import { METADATA_KEY } from "../ids.ts"
-import { text } from "../link.ts"
+import type { Info } from "../../session/ports/backend.ts"
+import { totalTokens } from "../../session/model/content.ts"
+import type { Selection } from "../../session/model/events.ts"
+import { METADATA_KEY } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
 
 /** What 1.x has no place of its own for. */
 export interface Notes {

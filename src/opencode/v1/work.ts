@@ -5,11 +5,11 @@ import type { SessionStatus } from "@opencode-ai/sdk/v2/types"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { Backend, Receipt, Ref, Submission, Task } from "../../session/backend.ts"
-import { failure, type Failure } from "../../session/failure.ts"
-import { orMissing, REQUEST_MS, type Link, type Request } from "../link.ts"
-import { frame } from "../prompt.ts"
-import { ignoring, refused } from "../refusal.ts"
+import type { Backend, Receipt, Ref, Submission, Task } from "../../session/ports/backend.ts"
+import { failure, type Failure } from "../../session/model/failure.ts"
+import { orMissing, REQUEST_MS, type Connection, type Request } from "../connection/connection.ts"
+import { frame } from "../mapping/prompt.ts"
+import { ignoring, refused } from "../connection/refusal.ts"
 import { strict } from "./catalog.ts"
 
 const ABORT_POLL_MS = 25
@@ -24,21 +24,25 @@ export interface Work extends Pick<Backend, "submit" | "wait" | "holds" | "stop"
   statusOf(session: Ref): Task<SessionStatus>
 }
 
-export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref) => Task<string | undefined>): Work {
+export function work(
+  client: OpencodeClient,
+  connection: Connection,
+  systemOf: (session: Ref) => Task<string | undefined>,
+): Work {
   const { session } = client
   const calls = new Map<string, Fiber.Fiber<unknown, Failure>>()
   const where = ({ id, cwd }: Ref): { sessionID: string; directory: string } => ({ sessionID: id, directory: cwd })
 
   const statusOf = ({ id, cwd }: Ref): Task<SessionStatus> =>
-    link.ask(
+    connection.ask(
       async (options) => (await session.status({ directory: cwd }, strict(options))).data[id] ?? { type: "idle" },
     )
   const busy = (ref: Ref): Task<boolean> => Effect.map(statusOf(ref), ({ type }) => type !== "idle")
   const recent = (ref: Ref) =>
-    link.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
+    connection.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
   /** A failed write can leave a message with no parts. */
   const holds = (ref: Ref, messageID: string): Task<boolean> =>
-    link.ask(async (options) =>
+    connection.ask(async (options) =>
       Boolean(
         (await session.message({ ...where(ref), messageID }, strict(options)).catch(orMissing))?.data.parts.length,
       ),
@@ -46,7 +50,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
   const remove = (ref: Ref, messageID: string): Task =>
     ignoring(
       [404],
-      link.ask((options) => session.deleteMessage({ ...where(ref), messageID }, strict(options))),
+      connection.ask((options) => session.deleteMessage({ ...where(ref), messageID }, strict(options))),
     )
 
   function requestFor(
@@ -97,7 +101,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
     const unsent = <A>(task: Task<A>): Task<A> => Effect.mapError(task, (cause) => cause.with({ accepted: false }))
     const { send, unread } = requestFor(ref, submission, yield* unsent(systemOf(ref)))
     if (submission.type === "prompt" && submission.steer)
-      return yield* Effect.mapBoth(link.submit(send), {
+      return yield* Effect.mapBoth(connection.submit(send), {
         onSuccess: () => ({ id: submission.id, unread }),
         onFailure: refused,
       })
@@ -116,10 +120,10 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
 
     // Only a step shows that the loop runs; an abort sent before that is lost.
     const heard = Deferred.makeUnsafe<string>()
-    const listening = link.router.subscribe(ref.id, (news) => {
+    const listening = connection.router.subscribe(ref.id, (news) => {
       if (news.type === "delivered" && isOurs(news.id)) Deferred.doneUnsafe(heard, Effect.succeed(news.id))
     })
-    const call = Effect.runFork(link.submit(send, true))
+    const call = Effect.runFork(connection.submit(send, true))
     calls.set(ref.id, call)
     const polled = Effect.repeat(
       Effect.delay(
@@ -143,7 +147,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
     })
     // A command's template may run programs for any length of time first.
     const late = submission.type === "command" ? Effect.never : Effect.sleep(REQUEST_MS)
-    const unanswered = Effect.andThen(late, () => link.http.unreachable("no sign of the prompt"))
+    const unanswered = Effect.andThen(late, () => connection.http.unreachable("no sign of the prompt"))
     const admission = Effect.raceAllFirst([Deferred.await(heard), returned, polled, unanswered])
     return {
       id: yield* Effect.ensuring(
@@ -179,7 +183,7 @@ export function work(client: OpencodeClient, link: Link, systemOf: (session: Ref
       const call = calls.get(ref.id)
       const start = performance.now()
       for (; ; yield* Effect.sleep(ABORT_POLL_MS)) {
-        yield* link.ask((options) => session.abort(where(ref), strict(options)))
+        yield* connection.ask((options) => session.abort(where(ref), strict(options)))
         const pending = call && !call.pollUnsafe() && performance.now() - start < SUSPECT_MS
         if (!pending && !(yield* busy(ref))) return
       }

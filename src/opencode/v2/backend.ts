@@ -1,17 +1,17 @@
 import { OpenCode, type SessionInfo, type SessionMessageInfo, type V2Event } from "@opencode/client"
 import * as Effect from "effect/Effect"
 import { createParser } from "eventsource-parser"
-import type { Backend, Info, Ref, Task } from "../../session/backend.ts"
-import { failure, invalid } from "../../session/failure.ts"
-import { Catalogs } from "../catalogs.ts"
-import { ORIGIN } from "../http.ts"
-import { inputId, METADATA_KEY, sessionId } from "../ids.ts"
-import { text } from "../link.ts"
-import { carriedRules, isIsolating, isolatingRules, serverName, type Rule } from "../mcp-names.ts"
-import { ignoring } from "../refusal.ts"
-import { oldTextIn } from "../snapshots.ts"
-import type { MakeBackend } from "../supervisor.ts"
-import { describe } from "../tools.ts"
+import type { Backend, Info, Ref, Task } from "../../session/ports/backend.ts"
+import { failure, invalid } from "../../session/model/failure.ts"
+import { Catalogs } from "../mapping/catalogs.ts"
+import { ORIGIN } from "../connection/http.ts"
+import { inputId, METADATA_KEY, sessionId } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
+import { carriedRules, isIsolating, isolatingRules, serverName, type Rule } from "../mapping/mcp-names.ts"
+import { ignoring } from "../connection/refusal.ts"
+import { oldTextIn } from "../mapping/snapshots.ts"
+import type { MakeBackend } from "../server/supervisor.ts"
+import { describe } from "../mapping/tools.ts"
 import { at, loadCatalog, modelRef, selectionOf } from "./catalog.ts"
 import { factsOf, formOf, permissionOf, sessionOf } from "./events.ts"
 import { recordOf } from "./record.ts"
@@ -41,17 +41,17 @@ function infoOf({ id, location, title, metadata, agent, model, cost, time, fork,
   }
 }
 
-export const makeBackend: MakeBackend = (link) => {
-  const client = OpenCode.make({ baseUrl: ORIGIN, fetch: link.http.fetch })
+export const makeBackend: MakeBackend = (connection) => {
+  const client = OpenCode.make({ baseUrl: ORIGIN, fetch: connection.http.fetch })
   const { session } = client
-  const { router } = link
-  const catalogs = new Catalogs((cwd) => loadCatalog(client, link, cwd))
-  const working = work(client, link)
+  const { router } = connection
+  const catalogs = new Catalogs((cwd) => loadCatalog(client, connection, cwd))
+  const working = work(client, connection)
   /** The last sequence number that the feed has brought, for each session that we follow. */
   const sequences = new Map<string, number>()
   /** Sessions that have just been seen to have their rules and no others of ours, which saves asking. */
   const isolated = new Set<string>()
-  const get = (sessionID: string): Task<SessionInfo> => link.ask((options) => session.get({ sessionID }, options))
+  const get = (sessionID: string): Task<SessionInfo> => connection.ask((options) => session.get({ sessionID }, options))
 
   function receive(raw: unknown): void {
     const event = raw as V2Event
@@ -68,7 +68,7 @@ export const makeBackend: MakeBackend = (link) => {
   }
 
   const messagesSince = (sessionID: string, since = 0): Task<SessionMessageInfo[]> =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const newestFirst: SessionMessageInfo[] = []
       for (let cursor: string | undefined, limit = since ? CATCH_UP_PAGE : PAGE; ; limit = PAGE) {
         const { data, cursor: cursors } = await client.message.list({ sessionID, limit, cursor }, options)
@@ -80,7 +80,7 @@ export const makeBackend: MakeBackend = (link) => {
     })
 
   const list = (query: { directory?: string; parentID: string | null }, cursor?: string) =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const page = await session.list({ limit: PAGE, ...(cursor ? { cursor } : query) }, options)
       return { sessions: page.data.map(infoOf), next: (page.data.length === PAGE && page.cursor.next) || undefined }
     })
@@ -90,18 +90,18 @@ export const makeBackend: MakeBackend = (link) => {
       next ? Effect.map(children(parentID, next), (more) => [...sessions, ...more]) : Effect.succeed(sessions),
     )
 
-  const mcpServers = (cwd: string) => link.ask(async (options) => (await client.mcp.list(at(cwd), options)).data)
+  const mcpServers = (cwd: string) => connection.ask(async (options) => (await client.mcp.list(at(cwd), options)).data)
 
   const backend: Backend = {
     ...working,
-    version: link.identity.version,
+    version: connection.identity.version,
     describe,
     inputId,
     subscribe: ({ id }, listener) => router.subscribe(id, listener),
     catalog: catalogs.get,
 
     reload: () =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         if (Object.keys(await session.active(options)).length === 0) await client.location.reload(options)
         catalogs.forget()
       }),
@@ -110,7 +110,7 @@ export const makeBackend: MakeBackend = (link) => {
       const chosen = alias !== undefined && /^ses[\w-]*$/.test(alias)
       const id = chosen ? alias : sessionId()
       // opencode would hand back the session that has this id.
-      if (chosen && (yield* Effect.isSuccess(link.once((options) => session.get({ sessionID: id }, options)))))
+      if (chosen && (yield* Effect.isSuccess(connection.once((options) => session.get({ sessionID: id }, options)))))
         return yield* invalid(`The session id "${id}" is in use.`)
       const metadata = alias === undefined || chosen ? undefined : { [METADATA_KEY]: { alias } }
       const input = {
@@ -122,23 +122,23 @@ export const makeBackend: MakeBackend = (link) => {
         permissions: isolatingRules(id),
       }
       isolated.add(id)
-      return yield* link.ask(async (options) => infoOf(await session.create(input, options)))
+      return yield* connection.ask(async (options) => infoOf(await session.create(input, options)))
     }),
     get: ({ id }) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const info = await session.get({ sessionID: id }, options)
         if (JSON.stringify(info.permissions?.filter(isIsolating)) === JSON.stringify(isolatingRules(id)))
           isolated.add(id)
         return infoOf(info)
       }),
-    fork: ({ id }) => link.once(async (options) => infoOf(await session.fork({ sessionID: id }, options))),
-    rename: ({ id }, title) => link.ask((options) => session.update({ sessionID: id, title }, options)),
-    remove: ({ id }) => link.ask((options) => session.remove({ sessionID: id }, options)),
+    fork: ({ id }) => connection.once(async (options) => infoOf(await session.fork({ sessionID: id }, options))),
+    rename: ({ id }, title) => connection.ask((options) => session.update({ sessionID: id, title }, options)),
+    remove: ({ id }) => connection.ask((options) => session.remove({ sessionID: id }, options)),
     list: (directory, cursor) => list({ directory, parentID: null }, cursor),
     children: ({ id }) => children(id),
 
     select: ({ id: sessionID }, from, to) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const model = modelRef(to)
         if (to.agent && to.agent !== from.agent) await session.switchAgent({ sessionID, agent: to.agent }, options)
         if (model && (to.model !== from.model || to.variant !== from.variant))
@@ -146,24 +146,26 @@ export const makeBackend: MakeBackend = (link) => {
         return to
       }),
     instruct: ({ id }, key, value) =>
-      link.ask((options) => session.instructions.entry.put({ sessionID: id, key: `editor-${key}`, value }, options)),
+      connection.ask((options) =>
+        session.instructions.entry.put({ sessionID: id, key: `editor-${key}`, value }, options),
+      ),
 
     caughtUp: Effect.fnUntraced(function* ({ id }: Ref) {
-      const last = yield* link.once(async ({ signal }) => {
+      const last = yield* connection.once(async ({ signal }) => {
         const path = `/api/experimental/session/${encodeURIComponent(id)}/log?after=${Number.MAX_SAFE_INTEGER}`
         let seq = Infinity
         const onEvent = ({ data }: { data: string }): void =>
           void (seq = (JSON.parse(data) as { seq?: number }).seq ?? seq)
-        createParser({ onEvent }).feed(await link.http.textOf(await link.http.open(path, { signal })))
+        createParser({ onEvent }).feed(await connection.http.textOf(await connection.http.open(path, { signal })))
         return seq
       })
       while ((sequences.get(id) ?? -1) < last) yield* Effect.sleep(SEQUENCE_POLL_MS)
     }),
 
     read: Effect.fnUntraced(function* ({ id }: Ref, since) {
-      const active = link.ask((options) => session.active(options))
+      const active = connection.ask((options) => session.active(options))
       const rest = Effect.all([messagesSince(id, since), get(id)], { concurrency: 2 })
-      const waiting = link.ask((options) => session.inbox.list({ sessionID: id }, options))
+      const waiting = connection.ask((options) => session.inbox.list({ sessionID: id }, options))
       // In this order, whatever happens between two requests is seen by the later one. A replay decides nothing.
       const [running, inbox, [newestFirst, info]] = yield* since === undefined
         ? Effect.all([active, Effect.succeed([]), rest], { concurrency: 3 })
@@ -173,7 +175,7 @@ export const makeBackend: MakeBackend = (link) => {
       const underWay = id in running && newest?.type === "assistant" && newest.time.completed === undefined
       const wanted = newestFirst.findLastIndex(({ time }) => time.created >= (since ?? 0)) + 1
       const messages = newestFirst.slice(0, Math.max(wanted, Number(underWay))).toReversed()
-      const events = yield* link.once(async () =>
+      const events = yield* connection.once(async () =>
         recordOf(messages, inbox, info.time.busy).map((fact) => ({ ...fact, session: id })),
       )
       return { busy: id in running, events, undoneFrom: info.revert?.messageID }
@@ -182,15 +184,15 @@ export const makeBackend: MakeBackend = (link) => {
     revert: (ref, messageID) =>
       messageID === undefined
         ? Effect.andThen(
-            link.ask((options) => session.revert.clear({ sessionID: ref.id }, options)),
+            connection.ask((options) => session.revert.clear({ sessionID: ref.id }, options)),
             working.wait(ref),
           )
         : Effect.asVoid(
-            link.ask((options) => session.revert.stage({ sessionID: ref.id, messageID, files: true }, options)),
+            connection.ask((options) => session.revert.stage({ sessionID: ref.id, messageID, files: true }, options)),
           ),
 
     asks: (cwd) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const [permissions, forms] = await Promise.all([
           client.permission.request.list(at(cwd), options),
           client.form.list(at(cwd), options),
@@ -200,7 +202,7 @@ export const makeBackend: MakeBackend = (link) => {
 
     reply: (_, { type, id, session: sessionID }, reply) => {
       const message = reply.type === "reject" ? reply.message : undefined
-      const send = link.ask((options) => {
+      const send = connection.ask((options) => {
         if (reply.type === "answers")
           return session.form.reply({ sessionID, formID: id, answer: reply.answers }, options)
         if (type === "questions") return session.form.cancel({ sessionID, formID: id, message }, options)
@@ -210,13 +212,13 @@ export const makeBackend: MakeBackend = (link) => {
     },
 
     output: (cwd, id, cursor) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const { data } = await client.shell.output({ id, ...at(cwd), cursor, limit: OUTPUT_PAGE_BYTES }, options)
         return { text: text(data.output), cursor: data.cursor, size: data.size }
       }),
 
     textBefore: ({ id, cwd }, prompt, path) =>
-      link.ask(async (options) => {
+      connection.ask(async (options) => {
         const [diffs, { project }] = await Promise.all([
           session.diff({ sessionID: id, from: prompt }, options),
           client.location.get(at(cwd), options),
@@ -227,7 +229,7 @@ export const makeBackend: MakeBackend = (link) => {
     isolate: ({ id, cwd }, names, agentID) =>
       isolated.delete(id) && names.length === 0
         ? Effect.void
-        : link.ask(async (options) => {
+        : connection.ask(async (options) => {
             const { permissions = [] } = await session.get({ sessionID: id }, options)
             const agent =
               names.length > 0 && agentID ? await client.agent.get({ agentID, ...at(cwd) }, options) : undefined
@@ -244,7 +246,7 @@ export const makeBackend: MakeBackend = (link) => {
 
     addServer: Effect.fnUntraced(function* ({ id, cwd }: Ref, { name, ...config }) {
       const server = serverName(id, name)
-      yield* link.ask((options) => client.mcp.add({ server, ...at(cwd), config }, options))
+      yield* connection.ask((options) => client.mcp.add({ server, ...at(cwd), config }, options))
       const status = (yield* mcpServers(cwd)).find((known) => known.name === server)?.status
       if (status && "error" in status) return yield* failure("server.error", status.error)
       yield* Effect.sleep(MCP_SETTLE_MS)
@@ -253,7 +255,7 @@ export const makeBackend: MakeBackend = (link) => {
     removeServer: ({ id, cwd }, name) =>
       ignoring(
         [404],
-        link.ask((options) => client.mcp.remove({ server: serverName(id, name), ...at(cwd) }, options)),
+        connection.ask((options) => client.mcp.remove({ server: serverName(id, name), ...at(cwd) }, options)),
       ),
   }
   return { backend, feed: { path: "/api/event", heartbeatMs: 15_000, receive } }

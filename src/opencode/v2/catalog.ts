@@ -1,10 +1,10 @@
 import type { ConfigEntry, ModelRef, OpenCodeClient } from "@opencode/client"
 import * as Effect from "effect/Effect"
-import type { Catalog, Task } from "../../session/backend.ts"
-import type { Selection } from "../../session/events.ts"
-import { keepSecretsOf } from "../../session/secrets.ts"
-import { inFolder } from "../catalogs.ts"
-import type { Link } from "../link.ts"
+import type { Catalog, Task } from "../../session/ports/backend.ts"
+import type { Selection } from "../../session/model/events.ts"
+import { keepSecretsOf } from "../../session/model/secrets.ts"
+import { inFolder } from "../mapping/catalogs.ts"
+import type { Connection } from "../connection/connection.ts"
 
 export const at = (directory?: string): { location?: { directory: string } } =>
   directory ? { location: { directory } } : {}
@@ -19,15 +19,15 @@ export function modelRef({ model, variant }: Selection): ModelRef | undefined {
   return model ? { providerID: model.slice(0, slash), id: model.slice(slash + 1), variant } : undefined
 }
 
-export function loadCatalog(client: OpenCodeClient, link: Link, cwd?: string): Task<Catalog> {
+export function loadCatalog(client: OpenCodeClient, connection: Connection, cwd?: string): Task<Catalog> {
   const where = at(cwd)
   // This one waits for the plugins to load; commands and skills would answer with a part of them.
   const loaded = inFolder(
     cwd,
-    link.ask(async (options) => (await client.model.default(where, options)).data),
+    connection.ask(async (options) => (await client.model.default(where, options)).data),
   )
   return Effect.flatMap(loaded, (preferred) =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const [models, agents, commands, skills, config] = await Promise.all([
         client.model.list(where, options),
         client.agent.list(where, options),

@@ -7,13 +7,13 @@ import type {
   ToolContent,
   V2Event,
 } from "@opencode/client"
-import type { Block, Fields } from "../../session/content.ts"
-import type { Ask, CallFacts, Fact, Question, Report, Step, Voice } from "../../session/events.ts"
-import { Failure } from "../../session/failure.ts"
-import { firstLine } from "../http.ts"
-import { callId } from "../ids.ts"
-import { text } from "../link.ts"
-import { blockOf, unframe } from "../prompt.ts"
+import type { Block, Fields } from "../../session/model/content.ts"
+import type { Ask, CallFacts, Fact, Question, Report, Step, Voice } from "../../session/model/events.ts"
+import { Failure } from "../../session/model/failure.ts"
+import { firstLine } from "../connection/http.ts"
+import { callId } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
+import { blockOf, unframe } from "../mapping/prompt.ts"
 
 export const partId = (voice: Voice, ordinal: number): string => `${voice} ${ordinal.toFixed()}`
 

@@ -5,9 +5,9 @@ import type {
   SessionMessageIdle,
   SessionMessageInfo,
 } from "@opencode/client"
-import type { Fact, Outcome } from "../../session/events.ts"
-import { callId } from "../ids.ts"
-import { text } from "../link.ts"
+import type { Fact, Outcome } from "../../session/model/events.ts"
+import { callId } from "../mapping/ids.ts"
+import { text } from "../connection/connection.ts"
 import { compactionFailure, endOf, failureOf, linksOf, partId, reportOf, saidOf, summarising } from "./events.ts"
 
 /** `startedAt` is when the latest execution began. The starts of earlier ones are not stored. */

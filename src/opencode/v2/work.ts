@@ -1,12 +1,12 @@
 // Putting work into an opencode 2 session, and taking it out again.
 import type { OpenCodeClient } from "@opencode/client"
 import * as Effect from "effect/Effect"
-import type { Backend, Receipt, Ref, Submission, Task } from "../../session/backend.ts"
-import type { Failure } from "../../session/failure.ts"
-import { isOurs } from "../ids.ts"
-import { orMissing, type Link } from "../link.ts"
-import { frame, type Attachment } from "../prompt.ts"
-import { refused } from "../refusal.ts"
+import type { Backend, Receipt, Ref, Submission, Task } from "../../session/ports/backend.ts"
+import type { Failure } from "../../session/model/failure.ts"
+import { isOurs } from "../mapping/ids.ts"
+import { orMissing, type Connection } from "../connection/connection.ts"
+import { frame, type Attachment } from "../mapping/prompt.ts"
+import { refused } from "../connection/refusal.ts"
 import { reportOf } from "./events.ts"
 
 const POLL_MS = 50
@@ -18,15 +18,15 @@ const deliveryOf = ({ queued }: Submission): "queue" | "steer" => (queued ? "que
 
 export function work(
   client: OpenCodeClient,
-  link: Link,
+  connection: Connection,
 ): Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
   const { session } = client
-  const inbox = (sessionID: string) => link.ask((options) => session.inbox.list({ sessionID }, options))
-  const active = link.ask((options) => session.active(options))
+  const inbox = (sessionID: string) => connection.ask((options) => session.inbox.list({ sessionID }, options))
+  const active = connection.ask((options) => session.active(options))
   const cancel = (sessionID: string, inboxID: string): Task =>
-    link.ask((options) => session.inbox.cancel({ sessionID, inboxID }, options))
+    connection.ask((options) => session.inbox.cancel({ sessionID, inboxID }, options))
   const stored = (sessionID: string, messageID: string): Task<boolean> =>
-    link.ask(
+    connection.ask(
       async (options) => (await session.message.get({ sessionID, messageID }, options).catch(orMissing)) !== undefined,
     )
   const holds = ({ id }: Ref, input: string): Task<boolean> =>
@@ -36,7 +36,7 @@ export function work(
 
   /** The latest inputs, wherever they are, and the latest children. The inbox first, since inputs move out of it. */
   const inputs = (sessionID: string) =>
-    link.ask(async (options) => {
+    connection.ask(async (options) => {
       const waiting = await session.inbox.list({ sessionID }, options)
       const [messages, children] = await Promise.all([
         client.message.list({ sessionID, limit: 20 }, options),
@@ -86,7 +86,10 @@ export function work(
       return id ? { id } : { child: children.find((child) => !before.children.includes(child)) }
     }).pipe(Effect.mapError((cause) => cause.with({ accepted: "unknown" })))
     const sending = withFiles(files, (attached) =>
-      link.submit((options) => session.command({ sessionID, name, text, files: attached, delivery }, options), true),
+      connection.submit(
+        (options) => session.command({ sessionID, name, text, files: attached, delivery }, options),
+        true,
+      ),
     )
     return yield* Effect.matchEffect(sending, {
       onSuccess: (dropped) =>
@@ -101,19 +104,19 @@ export function work(
     const base = { sessionID, id, delivery: deliveryOf(submission) }
     if (submission.type === "compact")
       return Effect.as(
-        link.submit((options) => session.compact(base, options)),
+        connection.submit((options) => session.compact(base, options)),
         { id },
       )
     if (submission.type === "follow-up")
       return Effect.as(
-        link.submit((options) => session.synthetic({ ...base, text: submission.text }, options)),
+        connection.submit((options) => session.synthetic({ ...base, text: submission.text }, options)),
         { id },
       )
     const { text, files, metadata, unread } = frame(submission.blocks, cwd, submission.framing)
     const skills = submission.skill ? [{ id: submission.skill }] : undefined
     const steering = submission.steer ? ({ delivery: "steer", resume: false } as const) : {}
     const sending = withFiles(files, (attached) =>
-      link.submit((options) =>
+      connection.submit((options) =>
         session.prompt({ ...base, text, files: attached, metadata, skills, ...steering }, options),
       ),
     )
@@ -125,7 +128,8 @@ export function work(
     const halted = new Set<string>()
     for (let running = sessions; ; yield* Effect.sleep(POLL_MS)) {
       for (const sessionID of running)
-        if ((yield* link.ask((options) => session.interrupt({ sessionID }, options))).interrupted) halted.add(sessionID)
+        if ((yield* connection.ask((options) => session.interrupt({ sessionID }, options))).interrupted)
+          halted.add(sessionID)
       const busy = yield* active
       running = sessions.filter((id) => id in busy)
       if (running.length === 0) return halted
@@ -146,7 +150,7 @@ export function work(
 
     wait: Effect.fnUntraced(function* ({ id: sessionID }) {
       // The deadline of an ordinary request applies, so a wait that died in silence is noticed and put again.
-      while (!(yield* Effect.isSuccess(link.once((options) => session.wait({ sessionID }, options))))) {
+      while (!(yield* Effect.isSuccess(connection.once((options) => session.wait({ sessionID }, options))))) {
         if (!(sessionID in (yield* active))) return
         yield* Effect.sleep(WAIT_RETRY_MS)
       }

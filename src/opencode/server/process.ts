@@ -1,0 +1,122 @@
+// A private opencode server. This runs before the rest of the program is loaded, so it uses plain promises.
+import { randomBytes } from "node:crypto"
+import { setTimeout as sleep } from "node:timers/promises"
+import spawn from "cross-spawn"
+import { failure, type Failure } from "../../session/model/failure.ts"
+import { keepSecret } from "../../session/model/secrets.ts"
+import type { Address } from "../connection/http.ts"
+import { locate, packagedVersion } from "./locate.ts"
+import { guard, reap } from "./reaper.ts"
+
+export interface LaunchOptions {
+  readonly opencode?: string
+  readonly logLevel?: string
+  /** Gets the server's log. */
+  readonly log?: (text: string) => void
+}
+
+export interface PrivateServer {
+  readonly address: Promise<Address>
+  /** Says how it ended. */
+  readonly exited: Promise<Failure>
+  /** Resolves when it and its commands are gone. */
+  stop(): Promise<void>
+}
+
+const START_MS = 60_000
+const STDERR_TAIL = 2000
+/** Its last words may still be in the pipe when it has exited. */
+const LAST_WORDS_MS = 100
+const READY = /(?:"url":\s*"|listening on )(http:\/\/[\d.:]+)[^\n]*\n/
+
+/** Throws a `Failure` if there is no opencode to start. */
+export function launch(options: LaunchOptions): PrivateServer {
+  const binary = locate(options.opencode)
+  const version = packagedVersion(binary)
+  let current = serve(binary, version?.startsWith("1.") ? 1 : 2, options)
+  let stopped = false
+  // Outside npm only trying tells the majors apart quickly: 1.x refuses `--stdio` and prints its usage.
+  const address = current.address.catch(async (cause: Failure) => {
+    await current.stop()
+    if (version || stopped || !current.printedUsage()) throw cause
+    current = serve(binary, 1, options)
+    return current.address
+  })
+  return {
+    address,
+    exited: address.then(
+      () => current.exited,
+      (cause: Failure) => cause,
+    ),
+    stop: () => ((stopped = true), current.stop()),
+  }
+}
+
+function serve(
+  binary: string,
+  major: 1 | 2,
+  { logLevel, log }: LaunchOptions,
+): PrivateServer & { printedUsage(): boolean } {
+  const password = randomBytes(24).toString("base64url")
+  const marker = `ACP_OPENCODE_SERVER_${randomBytes(8).toString("hex")}`
+  keepSecret(password)
+  const args = ["serve", "--hostname", "127.0.0.1", "--port", "0"]
+  if (major === 2) args.push("--stdio")
+  if (log) args.push("--print-logs")
+  if (logLevel) args.push("--log-level", major === 1 ? logLevel.toUpperCase() : logLevel.toLowerCase())
+  const passwords = { OPENCODE_PASSWORD: major === 2 ? password : undefined, OPENCODE_SERVER_PASSWORD: password }
+  const env = { ...process.env, ...passwords, OPENCODE_SERVER_USERNAME: undefined, [marker]: "1" }
+  // Detached, so that a signal to our process group leaves us time to stop its turns.
+  const child = spawn(binary, args, { env, detached: true, windowsHide: true })
+  const guardian = child.pid === undefined ? undefined : guard(marker, child.pid)
+
+  let stderr = ""
+  let usage = false
+  child.stdin?.on("error", () => {})
+  child.stderr?.setEncoding("utf8").on("data", (text: string) => {
+    log?.(text)
+    usage ||= text.includes("--hostname")
+    stderr += text
+    // From the start of a line, since half a secret would not be recognised and removed.
+    if (stderr.length > STDERR_TAIL) stderr = stderr.slice(-STDERR_TAIL).replace(/^.*\n|^\S*/, "")
+  })
+  const ended = new Promise<string>((resolve) => {
+    child.on("error", ({ message }) => resolve(message))
+    child.on("exit", (code, signal) => {
+      const closed = new Promise((done) => child.on("close", done))
+      const how = signal ? `killed by ${signal}` : `exit code ${code}`
+      void Promise.race([closed, sleep(LAST_WORDS_MS)]).then(() => resolve(how))
+    })
+  })
+  const told = (how: string): string => `(${how}).${stderr.trim() && ` Its last output:\n${stderr.trim()}`}`
+
+  const address = new Promise<Address>((resolve, reject) => {
+    const fail = (how: string): void =>
+      reject(failure("server.start-failed", `${binary} did not start ${told(how)}`, false))
+    const deadline = setTimeout(fail, START_MS, `no address after ${START_MS / 1000} s`).unref()
+    let stdout: string | undefined = ""
+    child.stdout?.setEncoding("utf8").on("data", (text: string) => {
+      if (stdout === undefined) return
+      const url = READY.exec((stdout += text))?.[1]
+      if (!url) return
+      stdout = undefined
+      clearTimeout(deadline)
+      resolve({ url, password })
+    })
+    void ended.then(fail)
+  })
+
+  let stopping: Promise<void> | undefined
+  const stop = async (): Promise<void> => {
+    child.stdin?.end()
+    if (child.pid !== undefined) await reap(marker, child.pid)
+    child.kill("SIGKILL")
+    guardian?.dismiss()
+  }
+  return {
+    address,
+    exited: ended.then((how) => failure("server.exited", `The opencode server stopped ${told(how)}`)),
+    stop: () => (stopping ??= stop()),
+    printedUsage: () => usage,
+  }
+}
