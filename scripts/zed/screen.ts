@@ -1,6 +1,5 @@
 // An X server without a monitor: its keyboard, its clipboard and pictures of it.
 import { execFile, spawn } from "node:child_process"
-import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { join } from "node:path"
 import { promisify } from "node:util"
@@ -36,32 +35,30 @@ export async function startScreen(home: string, [width, height]: number[]) {
     display: env.DISPLAY,
     /** Keys in xdotool's names, such as `ctrl+Home`. */
     press: (...keys: string[]) => run("xdotool", "key", ...keys),
-    type: (text: string, msPerKey = 12) =>
-      run("xdotool", "type", "--delay", `${msPerKey}`, "--", text.replaceAll("\n", "\r")),
-    click: (x: number, y: number) => run("xdotool", "mousemove", `${x}`, `${y}`, "click", "1", "mousemove", "restore"),
+    type(text: string, msPerKey = 12) {
+      // For other characters xdotool remaps a key for a moment, and Zed sometimes misses that.
+      if (/[^ -~\n]/.test(text)) throw new Error("Only ASCII can be typed. Set the clipboard and press ctrl+v.")
+      return run("xdotool", "type", "--delay", `${msPerKey}`, "--", text.replaceAll("\n", "\r"))
+    },
     title: () => orNothing(run("xdotool", "getactivewindow", "getwindowname")),
     /** Equal for equal pictures. */
     signature: () => run("import", "-silent", "-window", "root", "-format", "%#", "info:"),
     picture: (path: string) => run("import", "-silent", "-window", "root", path),
 
+    /** Gives the process that holds the text. It exits when another program copies. */
     async setClipboard(text: string) {
-      const xclip = spawn("xclip", ["-selection", "clipboard"], { env, stdio: ["pipe", "ignore", "ignore"] })
-      xclip.stdin.end(text)
-      await once(xclip, "exit")
+      const holder = spawn("xclip", ["-selection", "clipboard", "-quiet"], { env, stdio: ["pipe", "ignore", "pipe"] })
+      holder.stdin.end(text)
+      await once(holder.stderr, "data")
       await eventually(async () => (await clipboard()) === text, "the clipboard is set")
+      return holder
     },
 
-    /** What these keys put on the clipboard, or `undefined` if they put nothing there in time. */
-    async copied(keys: string[], ms = 15_000) {
-      const before = randomUUID()
-      await screen.setClipboard(before)
+    /** What these keys copy, or `undefined` if they copy nothing in time. Until then the clipboard holds `before`. */
+    async copied(keys: string[], ms = 15_000, before = "nothing yet") {
+      const holder = await screen.setClipboard(before)
       await screen.press(...keys)
-      let text: string | undefined
-      const changed = async () => (text = await clipboard()) !== undefined && text !== before
-      return eventually(changed, "the clipboard changes", ms).then(
-        () => text,
-        () => undefined,
-      )
+      return eventually(() => holder.exitCode !== null, "something is copied", ms).then(clipboard, () => undefined)
     },
 
     close() {

@@ -56,7 +56,6 @@ const STILL_AND_PLAIN = {
   cursor_blink: false,
   theme: "One Dark",
   diff_view_style: "unified",
-  excerpt_context_lines: 12,
   title_bar: { show_sign_in: false, show_onboarding_banner: false },
   git: { inline_blame: { enabled: false } },
 }

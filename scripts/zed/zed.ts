@@ -145,11 +145,9 @@ async function prepare(options: ZedOptions) {
     async send(text: string, ...steps: Steps) {
       const { requests } = model.script(text, ...(steps.length > 0 ? steps : ["ok"]))
       // The message box appears some time after the session does.
-      await eventually(async () => {
-        await screen.setClipboard(text)
-        await inPanel("ctrl+a", KEYS.paste)
-        return (await screen.copied(["ctrl+a", "ctrl+c"], 3000)) === text
-      }, "the prompt is in the message box")
+      const pasteAndCopy = [KEYS.focusFile, KEYS.togglePanelFocus, "ctrl+a", KEYS.paste, "ctrl+a", "ctrl+c"]
+      const isPasted = async () => (await screen.copied(pasteAndCopy, 5000, text)) === text
+      await eventually(isPasted, "the prompt is in the message box", 30_000)
       const request = await causing("session/prompt", () => screen.press("Return"))
       return { requests, ended: async () => Object.assign(await shownFor(request), { requests }) }
     },
@@ -202,7 +200,7 @@ async function prepare(options: ZedOptions) {
       await eventually(isActive, `${path} is the active tab`)
     },
 
-    /** Types at the end of a file, and does not save. */
+    /** Types at the end of a file, and does not save. Zed starts a new line with the indentation of the last. */
     async type(path: string, text: string) {
       await zed.open(path)
       await screen.press("ctrl+End")
