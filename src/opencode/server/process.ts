@@ -1,11 +1,11 @@
 // A private opencode server. This runs before the rest of the program is loaded, so it uses plain promises.
 import { randomBytes } from "node:crypto"
 import { setTimeout as sleep } from "node:timers/promises"
-import spawn from "cross-spawn"
 import { failure, type Failure } from "../../session/model/failure.ts"
 import { keepSecret } from "../../session/model/secrets.ts"
 import type { Address } from "../connection/http.ts"
 import { locate, packagedVersion } from "./locate.ts"
+import { start, WINDOWS } from "./program.ts"
 import { guard, reap } from "./reaper.ts"
 
 export interface LaunchOptions {
@@ -65,9 +65,10 @@ function serve(
   if (log) args.push("--print-logs")
   if (logLevel) args.push("--log-level", major === 1 ? logLevel.toUpperCase() : logLevel.toLowerCase())
   const passwords = { OPENCODE_PASSWORD: major === 2 ? password : undefined, OPENCODE_SERVER_PASSWORD: password }
-  const env = { ...process.env, ...passwords, OPENCODE_SERVER_USERNAME: undefined, [marker]: "1" }
-  // Detached, so that a signal to our process group leaves us time to stop its turns.
-  const child = spawn(binary, args, { env, detached: true, windowsHide: true })
+  const env = { ...passwords, OPENCODE_SERVER_USERNAME: undefined, [marker]: "1" }
+  // Detached, so that a signal to our process group leaves us time to stop its turns. On Windows that would leave
+  // it without a console, and each of its commands would open a window.
+  const child = start(binary, args, { env, detached: !WINDOWS, windowsHide: true })
   const guardian = child.pid === undefined ? undefined : guard(marker, child.pid)
 
   let stderr = ""
