@@ -2,7 +2,7 @@
 import { resolve } from "node:path"
 import { Argument } from "commander"
 import { launch, type PrivateServer } from "../opencode/server/process.ts"
-import { reap } from "../opencode/server/reaper.ts"
+import { reapAsGuard } from "../opencode/server/reaper.ts"
 import type { ServerOptions } from "../opencode/server/supervisor.ts"
 import { keepSecretsOf, redact } from "../session/model/secrets.ts"
 import { CLIENTS, printConfig, type Client } from "./config.ts"
@@ -64,10 +64,11 @@ program
   .addArgument(new Argument("<client>").choices(CLIENTS))
   .action((client: Client) => printConfig(client, program))
 
-program.command("reap <marker> <pid>", { hidden: true }).action(async (marker: string, pid: string) => {
-  if (!/^ACP_OPENCODE_SERVER_[\da-f]{16}$/.test(marker)) throw new Error("reap is for acp-opencode's own use")
-  await new Promise((ended) => process.stdin.resume().on("end", ended))
-  await reap(marker, Number(pid))
-})
+program
+  .command("reap <marker> <pid> [groups...]", { hidden: true })
+  .action(async (marker: string, pid: string, groups: string[]) => {
+    const problem = await reapAsGuard(marker, pid, groups)
+    if (problem) throw new Error(problem)
+  })
 
 program.parseAsync().catch((cause: Error) => program.error(`error: ${redact(cause.message)}`))

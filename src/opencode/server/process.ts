@@ -4,22 +4,28 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { failure, type Failure } from "../../session/model/failure.ts"
 import { keepSecret } from "../../session/model/secrets.ts"
 import type { Address } from "../connection/http.ts"
+import { COMMAND_VARIABLE, Family } from "./family.ts"
+import { holdInJob } from "./job.ts"
 import { locate, packagedVersion } from "./locate.ts"
 import { start, WINDOWS } from "./program.ts"
-import { guard, reap } from "./reaper.ts"
+import { watchFamily } from "./reaper.ts"
 
 export interface LaunchOptions {
   readonly opencode?: string
   readonly logLevel?: string
   /** Gets the server's log. */
   readonly log?: (text: string) => void
+  /** Hears of a clean-up that failed. The default is a Node warning, which goes to stderr. */
+  readonly warn?: (text: string) => void
 }
 
 export interface PrivateServer {
   readonly address: Promise<Address>
   /** Says how it ended. */
   readonly exited: Promise<Failure>
-  /** Resolves when it and its commands are gone. */
+  /** Whether a process that a shell command started is alive. True where that cannot be told, as on Windows. */
+  hasCommands(): Promise<boolean>
+  /** Resolves when it and its commands are gone, or `warn` has been told that they are not. */
   stop(): Promise<void>
 }
 
@@ -48,6 +54,7 @@ export function launch(options: LaunchOptions): PrivateServer {
       () => current.exited,
       (cause: Failure) => cause,
     ),
+    hasCommands: () => current.hasCommands(),
     stop: () => ((stopped = true), current.stop()),
   }
 }
@@ -55,7 +62,7 @@ export function launch(options: LaunchOptions): PrivateServer {
 function serve(
   binary: string,
   major: 1 | 2,
-  { logLevel, log }: LaunchOptions,
+  { logLevel, log, warn = process.emitWarning }: LaunchOptions,
 ): PrivateServer & { printedUsage(): boolean } {
   const password = randomBytes(24).toString("base64url")
   const marker = `ACP_OPENCODE_SERVER_${randomBytes(8).toString("hex")}`
@@ -65,14 +72,20 @@ function serve(
   if (log) args.push("--print-logs")
   if (logLevel) args.push("--log-level", major === 1 ? logLevel.toUpperCase() : logLevel.toLowerCase())
   const passwords = { OPENCODE_PASSWORD: major === 2 ? password : undefined, OPENCODE_SERVER_PASSWORD: password }
-  const env = { ...passwords, OPENCODE_SERVER_USERNAME: undefined, [marker]: "1" }
+  const env = { ...passwords, OPENCODE_SERVER_USERNAME: undefined, [COMMAND_VARIABLE]: undefined, [marker]: "1" }
   // Detached, so that a signal to our process group leaves us time to stop its turns. On Windows that would leave
   // it without a console, and each of its commands would open a window.
   const child = start(binary, args, { env, detached: !WINDOWS, windowsHide: true })
-  const guardian = child.pid === undefined ? undefined : guard(marker, child.pid)
+  const reaper =
+    child.pid === undefined
+      ? undefined
+      : WINDOWS
+        ? holdInJob(binary, child)
+        : watchFamily(new Family(marker, child.pid), major)
 
   let stderr = ""
   let usage = false
+  let ready = false
   child.stdin?.on("error", () => {})
   child.stderr?.setEncoding("utf8").on("data", (text: string) => {
     log?.(text)
@@ -95,12 +108,12 @@ function serve(
     const fail = (how: string): void =>
       reject(failure("server.start-failed", `${binary} did not start ${told(how)}`, false))
     const deadline = setTimeout(fail, START_MS, `no address after ${START_MS / 1000} s`).unref()
-    let stdout: string | undefined = ""
+    let stdout = ""
     child.stdout?.setEncoding("utf8").on("data", (text: string) => {
-      if (stdout === undefined) return
+      if (ready) return
       const url = READY.exec((stdout += text))?.[1]
       if (!url) return
-      stdout = undefined
+      ready = true
       clearTimeout(deadline)
       resolve({ url, password })
     })
@@ -109,14 +122,20 @@ function serve(
 
   let stopping: Promise<void> | undefined
   const stop = async (): Promise<void> => {
+    // First, while the server's children can still be known by their parent.
+    const problem = await reaper?.reap()
     child.stdin?.end()
-    if (child.pid !== undefined) await reap(marker, child.pid)
     child.kill("SIGKILL")
-    guardian?.dismiss()
+    // A server that never had an address has run no command.
+    if (!problem || !ready) return
+    warn(problem)
+    // Node prints a warning later, and we may be about to exit.
+    await sleep(0)
   }
   return {
     address,
     exited: ended.then((how) => failure("server.exited", `The opencode server stopped ${told(how)}`)),
+    hasCommands: async () => (await reaper?.hasCommands()) ?? false,
     stop: () => (stopping ??= stop()),
     printedUsage: () => usage,
   }
