@@ -47,7 +47,8 @@ const { metafile } = await build({
   supported: { "dynamic-import": false },
   legalComments: "none",
   metafile: true,
-  inject: ["src/opencode/web-globals.ts"],
+  // jsonc-parser's CommonJS build loads its parts in a way that a bundler cannot follow.
+  mainFields: ["module", "main"],
   plugins: [lazySchemas],
 })
 

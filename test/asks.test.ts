@@ -43,7 +43,7 @@ onEachMajor(
         params.options.map(({ optionId }) => optionId),
         ["once", "always", "reject"],
       )
-      assert.match(params.options[1].name, /^Always allow \w+ git status \* in this (project|folder)/)
+      assert.match(params.options[1].name, /^Always allow \w+ `git status \*` in this (project|folder)/)
     })
 
     test("an ask about a file carries its diff first, and the finished call keeps it", async () => {
@@ -69,7 +69,10 @@ onEachMajor(
 
     test("reject is no cancel: the model hears of it and goes on", async () => {
       const { turn, heard } = await run([[lab.tools.write("no.txt", "x")]], () => choose("reject"))
-      assert.deepEqual([turn.text, turn.calls[0].status, turn.calls[0].diffs], ["Done", "failed", []])
+      assert.deepEqual(
+        [turn.text, turn.calls[0].status, turn.calls[0].diffs.map(({ newText }) => newText)],
+        ["Done", "failed", ["x"]],
+      )
       assert.match(heard, /user rejected/)
       assert.equal(existsSync(join(lab.cwd, "no.txt")), false)
     })
@@ -91,7 +94,7 @@ onEachMajor(
         )
         assert.deepEqual(
           editor.asks.map(({ withdrawn }) => withdrawn),
-          Array(answer === "once" ? 3 : 1).fill(undefined),
+          Array(3).fill(undefined),
         )
       })
 

@@ -75,15 +75,11 @@ onEachMajor("commands", home, (lab) => {
   })
 
   test(
-    "a command that starts nothing succeeds, and one that the server refuses fails",
+    "a command that starts nothing succeeds, and /goal shows its status",
     { skip: lab.major === 1 || versions[2].startsWith("2.1.") },
     async () => {
       const { editor, session } = await start()
-      assert.deepEqual((await editor.prompt(session, "/goal")).error.data, {
-        errorName: "prompt.refused",
-        sessionId: session,
-        promptAccepted: false,
-      })
+      assert.match((await editor.prompt(session, "/goal")).text, /goal/i)
       const goal = editor.prompt(session, `/goal ${lab.model.script(["stuck", never]).tag}`)
       await editor.sees("stuck")
       editor.cancel(session)

@@ -11,16 +11,15 @@ const MARKS = {
   failed: { type: "ended", outcome: { type: "failed", failure: failure("server.error", "No") } },
 }
 
-/** `+mark` is heard on the feed, and `=mark` is found in the record. */
-function inputOf(word: string) {
-  if (/^[+=]/.test(word)) return { type: word[0] === "+" ? "heard" : "stored", mark: MARKS[word.slice(1)] }
-  return (
-    {
-      ack: { type: "acknowledged", id: "ours" },
-      busy: { type: "read", busy: true },
-      read: { type: "read", busy: false },
-    }[word] ?? { type: word }
-  )
+/** `+mark` is heard on the feed, and `=mark` is found by the next read of the record. */
+function inputsOf(words: string) {
+  const stored: unknown[] = []
+  return words.split(" ").flatMap((word): object[] => {
+    if (word[0] === "=") return (stored.push(MARKS[word.slice(1)]), [])
+    if (word[0] === "+") return [{ type: "heard", mark: MARKS[word.slice(1)] }]
+    if (word === "read" || word === "busy") return [{ type: "read", busy: word === "busy", marks: stored.splice(0) }]
+    return [word === "ack" ? { type: "acknowledged", id: "ours" } : { type: word }]
+  })
 }
 
 const RUNNING = "ack +admitted +started +delivered"
@@ -36,7 +35,7 @@ for (const [rule, inputs, expected] of [
     `${RUNNING} idle timer reading =succeeded =delivered read`,
     "lost true",
   ],
-  ["our outcome in the record is the answer", `${RUNNING} idle timer reading =delivered =failed`, "failed true"],
+  ["our outcome in the record is the answer", `${RUNNING} idle timer reading =delivered =failed read`, "failed true"],
   ["a read from before the drain's end proves nothing", `${RUNNING} idle reading timer =delivered read`, undefined],
   ["a busy session has lost nothing", `${RUNNING} idle timer reading =delivered busy`, undefined],
   ["after a gap the feed decides nothing", `${RUNNING} gap +succeeded`, undefined],
@@ -46,12 +45,11 @@ for (const [rule, inputs, expected] of [
     "ack gap reading =delivered busy idle timer reading read",
     "lost true",
   ],
-  ["cancel wins over whatever follows", `${RUNNING} cancel +failed`, "cancelled true"],
 ])
   test(rule!, () => {
     let state = begin({ target: "ours", heard: [], gap: false, drainMs: 1000 })
-    const verdicts = inputs!.split(" ").flatMap((word) => {
-      const [next, orders] = advance(state, inputOf(word) as any)
+    const verdicts = inputsOf(inputs!).flatMap((input) => {
+      const [next, orders] = advance(state, input as any)
       state = next
       return orders.flatMap((order) => (order.type === "finish" ? [order.verdict] : []))
     })

@@ -41,7 +41,7 @@ onEachMajor("MCP", { permissions: { notes_wipe: "deny" } }, (lab) => {
     })
     const asked = lab.model.script("ok")
     await editor.prompt(fork.sessionId, asked.tag)
-    const own = serversIn(asked.requests[0]).find((name) => name.startsWith("forked"))
+    const own = serversIn(asked.requests[0]).find((name) => name.startsWith("fork"))
     assert.match((await call(editor, fork.sessionId, "whoami", own)).words, /whoami by F/)
 
     await editor.request("session/close", { sessionId: a })

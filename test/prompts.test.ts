@@ -119,7 +119,7 @@ onEachMajor("prompts", { files }, (lab) => {
   }))
     test(`outputSchema returns JSON that came ${how}`, async () => {
       const { turn, heard, editor, session, prompt } = await send([text("Count")], { _meta: { outputSchema } }, steps)
-      assert.deepEqual(turn._meta, { output: { count: 3 } })
+      assert.deepEqual(turn._meta.output, { count: 3 })
       assert.ok(heard.includes(JSON.stringify(outputSchema)))
       assert.deepEqual((await editor.load(session)).said, prompt)
     })

@@ -34,7 +34,7 @@ onEachMajor("newer and older protocols", { permissions: { shell: "ask" } }, (lab
     const replayed = await later.load(sessionId)
     assert.deepEqual(replayed.updates.slice(-2), [
       { sessionUpdate: "replay_complete" },
-      { sessionUpdate: "state_update", state: "idle" },
+      { sessionUpdate: "state_update", state: "idle", background: [] },
     ])
     assert.deepEqual([await again(later), script.requests.length], [retry, 2])
   })
@@ -66,7 +66,7 @@ onEachMajor("newer and older protocols", { permissions: { shell: "ask" } }, (lab
     await agent.loadSession({ sessionId, ...opening() })
     await eventually(
       () =>
-        seen.filter((word) => word && word !== "in_progress").join() === `completed,Done,${script.tag},completed,Done`,
+        seen.filter((word) => word && word !== "in_progress" && word !== "pending").join() === `completed,Done,${script.tag},completed,Done`,
       `it has shown the turn twice`,
     )
   })

@@ -91,8 +91,8 @@ onEachMajor(
     test(
       "output past the memory bound waits in opencode while the editor is not reading",
       { skip: lab.major === 1 },
-      async () => {
-        write(at("flood.js"), 'process.stdout.write("0123456789\\n".repeat(2e6))')
+      async (t) => {
+        write(at("flood.js"), 'process.stdout.write("0123456789\\n".repeat(1.4e6))')
         const relay = await Relay.to((await lab.server()).url)
         const editor = await lab.editor({ capabilities: RICH, server: relay.url })
         const session = await editor.newSession()
@@ -100,12 +100,13 @@ onEachMajor(
         const script = lab.model.script([lab.tools.shell("node flood.js")], "Done")
         editor.process.stdout!.pause()
         const answer = editor.prompt(session, script.tag)
+        t.after(() => relay.close())
         await eventually(() => script.requests.length === 2 && pages() >= 16, "the turn is over and 4 MiB are paged")
         await sleep(500)
         const paged = pages()
         editor.process.stdout!.resume()
-        const { calls, text } = await answer.finally(() => relay.close())
-        assert.deepEqual([paged < 30, calls[0].output.length, text], [true, 22e6, "Done"])
+        const { calls, text } = await answer
+        assert.deepEqual([paged < 30, calls[0].output.length, text], [true, 15.4e6, "Done"])
       },
     )
 
@@ -175,7 +176,7 @@ onEachMajor(
         )
         assert.match(
           diffs[1].patch.text,
-          /^diff --git .*\n--- .*a\.txt"?\n\+\+\+ .*b\.txt"?\n@@ -1,1 \+1,1 @@\n-one\n\+two\n$/,
+          /^diff --git ".*a\.txt" ".*b\.txt"\nrename from .*\nrename to .*\n--- .*a\.txt"?\n\+\+\+ .*b\.txt"?\n@@ -1,1 \+1,1 @@\n-one\n\+two\n$/,
         )
       })
 

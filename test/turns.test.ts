@@ -71,8 +71,8 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
       if (lab.major === 1) assert.equal(turn.stopReason, "max_tokens")
       else
         assert.deepEqual(
-          [turn.error.code, turn.error.data],
-          [-32603, { errorName: "output-limit", sessionId: session, promptAccepted: true }],
+          [turn.error.code, turn.error.data.errorName, turn.error.data.sessionId, turn.error.data.promptAccepted],
+          [-32603, "output-limit", session, true],
         )
     }
   })
@@ -194,50 +194,50 @@ onEachMajor("turns", { permissions: { shell: "ask" } }, (lab) => {
     await assertClean(editor, session)
   })
 
-  test("cancel leaves another client's turn alone, and that turn streams as it comes", async () => {
+  test("another client's turn streams as it comes, and cancel stops it", async () => {
     const { editor, session } = await start()
     editor.betweenTurns = true
-    const pause = gate()
-    const theirs = lab.model.script(["Theirs", pause.wait, " whole"])
+    const theirs = lab.model.script(["Theirs", never])
     await (await lab.server()).prompt(session, theirs.tag)
     await editor.sees("Theirs")
     editor.cancel(session)
-    await editor.request("session/list")
-    pause.open()
-    await editor.sees(" whole")
+    await editor.sees("Cancelled.")
     assert.deepEqual(editor.shown(session).said, [{ type: "text", text: theirs.tag }])
+    await assertClean(editor, session)
   })
 
   async function waitBehindAnotherClient() {
     const { editor, session } = await start()
-    const [server, pause, ours] = [await lab.server(), gate(), lab.model.script("never")]
+    const [server, pause, ours] = [await lab.server(), gate(), lab.model.script("Ours")]
     editor.betweenTurns = true
-    await server.prompt(session, lab.model.script(["Theirs", pause.wait, " whole"]).tag)
+    await server.prompt(session, lab.model.script(["Theirs", pause.wait, " whole", { tokens: 5000 }]).tag)
     await editor.sees("Theirs")
     const answer = editor.prompt(session, ours.tag)
-    await eventually(async () => (await server.leftovers(session, lab.cwd)).includes("an input"), "it is admitted")
+    await editor.request("session/status", { sessionId: session })
     return { editor, session, server, pause, ours, answer }
   }
-  const needsInbox = { skip: lab.major === 1 }
 
-  test("cancelling a prompt that waits behind another client's turn leaves that turn alone", needsInbox, async () => {
-    const { editor, session, server, pause, ours, answer } = await waitBehindAnotherClient()
+  test("a prompt waits behind another client's turn, and its answer is its own", async () => {
+    const { pause, answer } = await waitBehindAnotherClient()
+    pause.open()
+    const { stopReason, text, usage } = await answer
+    assert.deepEqual([stopReason, text, usage.inputTokens], ["end_turn", " wholeOurs", 100])
+  })
+
+  test("cancelling a prompt that waits behind another client's turn leaves that turn alone", async () => {
+    const { editor, session, pause, ours, answer } = await waitBehindAnotherClient()
     editor.cancel(session)
     assert.equal((await answer).stopReason, "cancelled")
     pause.open()
     await editor.sees(" whole")
-    await server.api("POST", `/api/experimental/session/${session}/wait`)
+    assert.equal((await editor.prompt(session, lab.model.script("next").tag)).text, "next")
     assert.equal(ours.requests.length, 0)
   })
 
-  test("a prompt stranded by another client's interrupt is undelivered, and never runs", needsInbox, async () => {
-    const { editor, session, server, ours, answer } = await waitBehindAnotherClient()
+  test("a waiting prompt runs when another client interrupts its own turn", async () => {
+    const { session, server, answer } = await waitBehindAnotherClient()
     await server.interrupt(session)
-    const { errorName, promptAccepted } = (await answer).error.data
-    assert.deepEqual([errorName, promptAccepted], ["prompt.undelivered", false])
-    const next = lab.model.script("Next")
-    assert.equal((await editor.prompt(session, next.tag)).text, "Next")
-    assert.deepEqual([ours.requests.length, JSON.stringify(next.requests).includes(ours.tag)], [0, false])
+    assert.equal((await answer).text, "Ours")
   })
 
   test("a prompt during a turn waits for its own answer, and cancel ends the waiting ones too", async () => {

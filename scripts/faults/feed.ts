@@ -95,7 +95,10 @@ export const feed: Scenario[] = [
       restore()
       const turn = await answer
       assertAnswered(turn, "Parent.")
-      assert.deepEqual([editor.asks.length, turn.calls[0].title, turn.calls[0].status], [1, "A task", "completed"])
+      assert.deepEqual(
+        [editor.asks.length, turn.calls[0].title, turn.calls[0].status],
+        [1, "Subagent: A task", "completed"],
+      )
       await assertRecovered()
     },
   ),

@@ -46,6 +46,7 @@ export function optionsOf({ models, agents, selection, approval }: Choices): Opt
     ),
     ...select("approval", undefined, approval, [
       { value: "ask", name: "Ask", description: "Ask wherever opencode's permission rules say so" },
+      { value: "edits", name: "Edits", description: "Allow edits inside the workspace, and ask for all else" },
       { value: "auto", name: "Auto", description: "Allow whatever the rules do not deny" },
     ]),
   ]

@@ -4,9 +4,26 @@ import * as Latch from "effect/Latch"
 
 /** Past this much unread output, work that can wait (command output, a replay) does. */
 const ROOM = 4 * 1024 * 1024
-/** Keeps a frame far below the 32 MiB at which SDK clients hang up. */
-const FRAME_TEXT = 1024 * 1024
 const WRITE = 64 * 1024
+const START = '{"jsonrpc":"2.0",'
+
+/** Cuts a text between characters. */
+export function pieces(text: string, length: number): string[] {
+  const all: string[] = []
+  for (let start = 0, end; start < text.length || all.length === 0; start = end) {
+    end = start + length - Number(/[\ud800-\udbff]/.test(text[start + length - 1] ?? ""))
+    all.push(text.slice(start, end))
+  }
+  return all
+}
+
+/** JSON would carry half of a character as an escape, which strict parsers refuse. */
+function lineOf(frame: object): string {
+  const whole = { jsonrpc: "2.0", ...frame }
+  const line = JSON.stringify(whole)
+  if (!line.includes("\\ud")) return line
+  return line.replace(/\\(?:\\|ud[89a-f][\da-f]{2})/g, (escape) => (escape.length > 2 ? "\ufffd" : escape))
+}
 
 interface Entry {
   text: string
@@ -24,6 +41,8 @@ export class Outbox {
   private head = 0
   private size = 0
   private scheduled = false
+  /** How much of the next frame's start has been written ahead. */
+  private begun = 0
 
   constructor(output: Writable, sent?: (line: string) => void) {
     this.output = output
@@ -37,20 +56,25 @@ export class Outbox {
   send(frame: object, session?: string): void {
     if (session === undefined) this.tails.clear()
     else this.tails.delete(session)
-    this.push({ text: JSON.stringify(frame) })
+    this.push({ text: lineOf(frame) })
   }
 
-  append(session: string, key: string, text: string, frame: (text: string) => object): void {
+  append(session: string, key: string, text: string, length: number, frame: (text: string) => object): void {
     const tail = this.tails.get(session)
-    if (tail?.open?.key === key && tail.text.length + text.length <= FRAME_TEXT) {
+    if (tail?.open?.key === key && tail.text.length + text.length <= length) {
       tail.text += text
       return this.grow(text.length)
     }
-    const cut = /[\ud800-\udbff]/.test(text[FRAME_TEXT - 1] ?? "") ? FRAME_TEXT + 1 : FRAME_TEXT
-    const entry = { text: text.slice(0, cut), open: { key, frame } }
-    this.tails.set(session, entry)
-    this.push(entry)
-    if (text.length > cut) this.append(session, key, text.slice(cut), frame)
+    for (const piece of pieces(text, length)) {
+      const entry = { text: piece, open: { key, frame } }
+      this.tails.set(session, entry)
+      this.push(entry)
+    }
+  }
+
+  /** Only a write shows whether a pipe has a reader, and every frame starts alike, so one character goes ahead. */
+  beginFrame(): void {
+    if (this.head === this.entries.length) this.output.write(START[this.begun++] ?? " ")
   }
 
   /** Resolves when the system has taken all of it, or never will. */
@@ -77,12 +101,13 @@ export class Outbox {
       this.tails.clear()
       let lines = ""
       for (let entry; lines.length < WRITE && (entry = this.entries[this.head]); this.head++) {
-        const line = entry.open ? JSON.stringify(entry.open.frame(entry.text)) : entry.text
+        const line = entry.open ? lineOf(entry.open.frame(entry.text)) : entry.text
         this.size -= entry.text.length
         this.sent?.(line)
         lines += `${line}\n`
       }
-      this.output.write(lines)
+      this.output.write(lines.slice(Math.min(this.begun, START.length)))
+      this.begun = 0
     }
     if (this.head * 2 >= this.entries.length) [this.entries, this.head] = [this.entries.slice(this.head), 0]
     if (this.size <= ROOM) this.hasRoom.openUnsafe()

@@ -1,10 +1,11 @@
 // What the editor sends, in the session's own types. Both protocol versions fit the shapes here.
 import type { ContentBlock } from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { McpServer, Task } from "../session/ports/backend.ts"
+import type { Task } from "../session/ports/backend.ts"
+import type { McpServer } from "../session/ports/mcp.ts"
 import type { Block } from "../session/model/content.ts"
 import { Failure, invalid } from "../session/model/failure.ts"
-import type { Setup } from "../session/open-session.ts"
+import type { Budget, Setup } from "../session/ports/requests.ts"
 import { absolute, isAbsolute } from "../session/model/paths.ts"
 import { keepSecret, keepSecretsOf } from "../session/model/secrets.ts"
 
@@ -99,12 +100,25 @@ export function setupOf({
   const servers = mcpServers.map(serverOf)
   const twice = servers.find(({ name }, index) => servers.findIndex((other) => other.name === name) < index)
   if (twice) throw invalid(`Two MCP servers are named "${twice.name}".`)
+  const repeated = configOptions.find(
+    ({ configId }, index) => configOptions.findIndex((other) => other.configId === configId) < index,
+  )
+  if (repeated) throw invalid(`configOptions sets "${repeated.configId}" twice.`)
+  // acpx sends --max-turns and --allowed-tools under the names of Claude's adapter.
+  const { maxTurns, allowedTools } = Object(Object(rest._meta?.claudeCode).options) as Record<string, unknown>
+  if (
+    allowedTools !== undefined &&
+    !(Array.isArray(allowedTools) && allowedTools.every((tool) => typeof tool === "string"))
+  )
+    throw invalid("allowedTools must be a list of tools' names.")
   return {
+    budget: budgetOf({ maxSteps: maxTurns }),
+    tools: allowedTools && { deny: [], only: allowedTools },
     cwd: folderOf(cwd),
     directories: additionalDirectories.map((path) => folderOf(path, "additionalDirectories")),
     servers,
     systemPrompt: systemPromptOf(rest),
-    options: configOptions.map(({ configId, value }) => ({ option: configId, value })),
+    choices: configOptions.map(({ configId, value }) => ({ option: configId, value })),
   }
 }
 
@@ -139,6 +153,23 @@ function systemPromptOf({ systemPrompt, _meta }: Pick<SetupParams, "systemPrompt
   if (Buffer.byteLength(JSON.stringify(text)) > MAX_SYSTEM_PROMPT_KIB * 1024)
     throw invalid(`The system prompt is longer than ${MAX_SYSTEM_PROMPT_KIB} KiB.`)
   return texts.length > 0 ? text : undefined
+}
+
+export function budgetOf(meta: Meta): Budget {
+  const limit = (key: keyof Budget, whole: boolean, most = Number.MAX_SAFE_INTEGER): number | undefined => {
+    const value = meta?.[key] ?? undefined
+    if (
+      value === undefined ||
+      (typeof value === "number" && value > 0 && value <= most && (!whole || Number.isInteger(value)))
+    )
+      return value
+    throw invalid(`_meta.${key} must be a ${whole ? "whole " : ""}number above 0.`)
+  }
+  return {
+    timeout: limit("timeout", true, 2 ** 31 - 1),
+    maxSteps: limit("maxSteps", true),
+    maxCost: limit("maxCost", false),
+  }
 }
 
 export function aliasOf(meta: Meta): string | undefined {

@@ -2,34 +2,59 @@
 import * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as z from "zod/v4"
+import { Failure } from "../session/model/failure.ts"
 import type { Choices } from "../session/ports/editor.ts"
+import type { Opened } from "../session/ports/requests.ts"
 import { sideOf } from "../session/transcript/hunks.ts"
-import type { Held } from "../session/session.ts"
-import type { Opened } from "../session/registry.ts"
+import { unsent } from "../session/turn/queue.ts"
+import { failedWith, metaOf, usageOf } from "./answers.ts"
+import { authHandlers, LOGIN } from "./auth.ts"
+import { habitsOf, type Habits } from "./clients.ts"
 import type { Dialect } from "./dialect.ts"
-import { AGENT_INFO, AGENT_META, LOGIN, metaOf, steeringParams, usageOf, type Methods } from "./methods.ts"
+import { AGENT_INFO, AGENT_META, rewindParams, SESSION_CAPABILITIES, steeringParams, type Methods } from "./methods.ts"
 import { optionsOf } from "./options.ts"
 
 type Diff = V1.ToolCallContent & { type: "diff" }
 
-const STATUSES = { running: "in_progress", completed: "completed", failed: "failed", cancelled: "failed" } as const
+const STATUSES = {
+  pending: "pending",
+  running: "in_progress",
+  completed: "completed",
+  failed: "failed",
+  cancelled: "failed",
+} as const
 
-function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabilities): Dialect<Diff> {
+function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabilities, habits: Habits): Dialect<Diff> {
   const outputKey = ["terminal_output_delta", "terminal_output"].find((key) => _meta?.[key])
   return {
+    habits,
     can: {
       terminals: outputKey !== undefined,
       notices: Boolean(session?.notices),
       compaction: Boolean(session?.compaction),
       subagents: Boolean(subagents),
       forms: Boolean(elicitation?.form),
+      urls: Boolean(elicitation?.url),
+      cursors: Boolean(session?.cursors),
+      states: false,
     },
-    said: (messageId, blocks) => blocks.map((content) => ({ sessionUpdate: "user_message_chunk", messageId, content })),
+    said: (messageId, parts) =>
+      parts.flat().map((content) => ({ sessionUpdate: "user_message_chunk", messageId, content })),
     call(fields, state, first, terminal) {
-      const [terminal_id, status] = [fields.toolCallId, STATUSES[state]]
-      const opened = terminal && { terminal_info: { terminal_id, cwd: terminal.cwd } }
+      const [terminal_id, status] = [fields.toolCallId, state && STATUSES[state]]
+      // Zed makes a terminal only for a `tool_call`, and takes a second one with the same id for an update.
+      if (terminal?.phase === "opens")
+        return [
+          {
+            sessionUpdate: "tool_call",
+            title: "",
+            ...fields,
+            status,
+            _meta: { terminal_info: { terminal_id, cwd: terminal.cwd } },
+          },
+        ]
+      if (first) return [{ sessionUpdate: "tool_call", title: "", ...fields, status }]
       const exited = terminal && { terminal_exit: { terminal_id, exit_code: terminal.exit ?? null, signal: null } }
-      if (first) return [{ sessionUpdate: "tool_call", title: "", ...fields, status, _meta: opened }]
       return [{ sessionUpdate: "tool_call_update", ...fields, status, _meta: exited }]
     },
     output: (toolCallId, data) => ({
@@ -55,16 +80,17 @@ function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabil
         ? [{ sessionUpdate: "current_mode_update", currentModeId: choices.selection.agent } as const]
         : []),
     ],
-    commands: (commands) => ({
-      sessionUpdate: "available_commands_update",
-      availableCommands: commands.map(({ name, description, hint }) => ({
-        name,
-        description,
-        input: hint ? { hint } : undefined,
-      })),
-    }),
+    commands: (commands) => [
+      {
+        sessionUpdate: "available_commands_update",
+        availableCommands: commands.map(({ name, description, hint }) => ({
+          name,
+          description,
+          input: hint ? { hint } : undefined,
+        })),
+      },
+    ],
     permission: (_, toolCall) => ({ toolCall }),
-    asking: () => [],
   }
 }
 
@@ -91,14 +117,12 @@ function settingsOf(choices: Choices): Omit<V1.NewSessionResponse, "sessionId"> 
   }
 }
 
-/** An update must not overtake the response that names its session. */
-const respond = (opening: Held<Opened>): Held<V1.NewSessionResponse> =>
-  Effect.flatMap(opening, ({ sessionId, open }) =>
-    Effect.as(
-      Effect.addFinalizer(() => Effect.sync(() => open.settings.announceCommands())),
-      { sessionId, ...settingsOf(open.settings.choices), _meta: { opencodeSessionId: open.context.ref.id } },
-    ),
-  )
+const resumed = ({ id, choices }: Opened): V1.LoadSessionResponse => ({
+  ...settingsOf(choices),
+  _meta: { opencodeSessionId: id },
+})
+
+const named = (opened: Opened): V1.NewSessionResponse => ({ sessionId: opened.name, ...resumed(opened) })
 
 type OlderChoice = { sessionId: string } & ({ modeId: string } | { modelId: string })
 
@@ -113,10 +137,18 @@ const chooseOlder = (methods: Methods) => (params: OlderChoice) => {
   return Effect.as(methods.choose(params.sessionId, option, value, true), {})
 }
 
-export const agentV1 = (methods: Methods): V1.AgentApp =>
-  V1.agent({ name: AGENT_INFO.name })
-    .onRequest("initialize", ({ params: { clientCapabilities = {} }, client }) => {
-      methods.initialize(dialectFor(clientCapabilities), client)
+export function agentV1(methods: Methods): V1.AgentApp {
+  const auth = authHandlers(methods)
+  const prompt = methods.serve<V1.PromptRequest, V1.PromptResponse>(({ sessionId }, call) =>
+    Effect.flatMap(methods.prompt(call), (response) => {
+      const answer = "accepted" in response ? unsent("end_turn") : response
+      if (answer.ending instanceof Failure) return Effect.fail(failedWith(answer.ending, answer, sessionId))
+      return Effect.succeed({ stopReason: answer.ending, usage: usageOf(answer.usage), _meta: metaOf(answer) })
+    }),
+  )
+  return V1.agent({ name: AGENT_INFO.name })
+    .onRequest("initialize", ({ params: { clientCapabilities = {}, clientInfo }, client }) => {
+      methods.initialize(dialectFor(clientCapabilities, habitsOf(clientInfo?.name, methods.options.frameBytes)), client)
       return {
         protocolVersion: 1,
         agentInfo: AGENT_INFO,
@@ -125,52 +157,51 @@ export const agentV1 = (methods: Methods): V1.AgentApp =>
           loadSession: true,
           promptCapabilities: { image: true, embeddedContext: true },
           mcpCapabilities: { http: true, sse: false },
-          sessionCapabilities: {
-            list: {},
-            resume: {},
-            fork: {},
-            close: {},
-            delete: {},
-            title: {},
-            additionalDirectories: {},
-            systemPrompt: {},
-          },
+          sessionCapabilities: { list: {}, resume: {}, close: {}, ...SESSION_CAPABILITIES },
           auth: { status: {} },
         },
         _meta: AGENT_META,
       }
     })
-    .onRequest(
-      "session/prompt",
-      methods.serve((params, { signal }) =>
-        Effect.map(methods.prompt(params, { signal }), (answer) => ({
-          stopReason: answer.stopReason,
-          usage: usageOf(answer.usage),
-          _meta: metaOf(answer),
-        })),
-      ),
-    )
+    .onRequest("session/prompt", prompt)
     .onNotification("session/cancel", methods.cancel)
     .onRequest(
       "session/new",
-      methods.serve((params) => respond(methods.create(params))),
+      methods.serve((params) => Effect.map(methods.create(params), named)),
     )
     .onRequest(
       "session/load",
-      methods.serve((params) => respond(methods.resume(params, true))),
+      methods.serve((params) => Effect.map(methods.resume(params, true), resumed)),
     )
     .onRequest(
       "session/resume",
-      methods.serve((params) => respond(methods.resume(params, false))),
+      methods.serve((params) => Effect.map(methods.resume(params, false), resumed)),
     )
     .onRequest(
       "session/fork",
-      methods.serve((params) => respond(methods.fork(params))),
+      methods.serve((params) => Effect.map(methods.forkSession(params), named)),
     )
     .onRequest("session/list", methods.list)
     .onRequest("session/close", methods.close)
     .onRequest("session/delete", methods.remove)
+    .onRequest("session/archive", methods.archive)
+    .onRequest("session/unarchive", methods.unarchive)
     .onRequest("session/set_title", methods.rename)
+    .onRequest(
+      "session/status",
+      methods.serve(({ sessionId }) =>
+        Effect.map(methods.sessions.status(sessionId), (activity) => ({ status: activity ? "open" : "saved" })),
+      ),
+    )
+    .onRequest(
+      "session/options",
+      methods.serve((params) =>
+        Effect.map(methods.choices(params), (choices) => {
+          const { configOptions, modes } = settingsOf(choices)
+          return { configOptions, modes }
+        }),
+      ),
+    )
     .onRequest(
       "session/set_config_option",
       methods.serve(({ sessionId, configId, value }) =>
@@ -180,5 +211,7 @@ export const agentV1 = (methods: Methods): V1.AgentApp =>
     .onRequest("session/set_mode", olderChoice, methods.serve(chooseOlder(methods)))
     .onRequest("session/set_model", olderChoice, methods.serve(chooseOlder(methods)))
     .onRequest("_session/steering", steeringParams, methods.steer)
-    .onRequest("authenticate", methods.authenticate)
-    .onRequest("auth/status", methods.authStatus)
+    .onRequest("_session/rewind", rewindParams, methods.rewind)
+    .onRequest("authenticate", auth.login)
+    .onRequest("auth/status", auth.status)
+}

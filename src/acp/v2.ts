@@ -1,23 +1,24 @@
 // The edge for ACP 2, where a prompt's response says only that it was accepted, and an idle state ends its turn.
 import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
 import { formatPatch } from "diff"
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import type { Command } from "../session/ports/backend.ts"
 import type { Change } from "../session/model/content.ts"
-import type { Choices } from "../session/ports/editor.ts"
-import { failure, invalid, type Failure } from "../session/model/failure.ts"
-import type { Answer, Held } from "../session/session.ts"
-import type { Opened } from "../session/registry.ts"
-import { allCommands } from "../session/slash.ts"
-import type { Dialect } from "./dialect.ts"
-import { errorOf } from "./errors.ts"
-import { AGENT_INFO, AGENT_META, LOGIN, metaOf, steeringParams, usageOf, type Call, type Methods } from "./methods.ts"
+import { Failure, failure, invalid } from "../session/model/failure.ts"
+import type { Command } from "../session/ports/catalog.ts"
+import type { Activity, Answer, Choices } from "../session/ports/editor.ts"
+import type { Held, Opened } from "../session/ports/requests.ts"
+import { failedWith, metaOf, usageOf } from "./answers.ts"
+import { authHandlers, LOGIN } from "./auth.ts"
+import { habitsOf, type Habits } from "./clients.ts"
+import type { Dialect, Terminal } from "./dialect.ts"
+import { AGENT_INFO, AGENT_META, rewindParams, SESSION_CAPABILITIES, steeringParams, type Methods } from "./methods.ts"
 import { optionsOf } from "./options.ts"
-import { notification } from "./view.ts"
+import type { SetupParams } from "./requests.ts"
 
 type Diff = V2.Diff & { type: "diff" }
+
+const STATES = { idle: "idle", running: "running", asking: "requires_action" } as const
+const CANCELLED = failure("request.cancelled", "The prompt was cancelled before opencode took it.", false)
 
 const configOptionsOf = (choices: Choices): V2.SessionConfigOption[] =>
   optionsOf(choices).map(({ id, ...option }) => ({ ...option, configId: id }))
@@ -31,40 +32,79 @@ const commandsOf = (commands: readonly Command[]): V2.AvailableCommand[] =>
   }))
 
 function diffOf({ path, oldPath = path, operation, hunks = [] }: Change): Diff {
-  const [oldFileName, newFileName] = [
-    operation === "add" ? "/dev/null" : oldPath,
-    operation === "delete" ? "/dev/null" : path,
-  ]
-  const unified = formatPatch({
-    oldFileName,
-    newFileName,
-    oldHeader: undefined,
-    newHeader: undefined,
-    hunks: hunks.map((hunk) => ({ ...hunk })),
-  })
-  const text = `diff --git ${oldPath} ${path}\n${unified.slice(unified.indexOf("--- "))}`
+  const unified = (oldFileName: string, newFileName: string, some = hunks): string[] => {
+    const text = formatPatch({
+      oldFileName,
+      newFileName,
+      oldHeader: undefined,
+      newHeader: undefined,
+      hunks: some.map((hunk) => ({ ...hunk })),
+    })
+    return text.slice(text.search(/^--- /m)).split("\n")
+  }
+  // The library quotes a name as Git does.
+  const [from, to] = unified(oldPath, path, []).map((line) => line.slice(4).replace(/\t$/, ""))
+  const mode = {
+    add: ["new file mode 100644"],
+    delete: ["deleted file mode 100644"],
+    move: [`rename from ${from}`, `rename to ${to}`],
+    modify: [],
+  }
+  const body = unified(operation === "add" ? "/dev/null" : oldPath, operation === "delete" ? "/dev/null" : path)
   const change = { operation, path, oldPath: operation === "move" ? oldPath : undefined } as V2.DiffChange
-  return { type: "diff", changes: [change], patch: { format: "git_patch", text } }
+  return {
+    type: "diff",
+    changes: [change],
+    patch: { format: "git_patch", text: [`diff --git ${from} ${to}`, ...mode[operation], ...body].join("\n") },
+  }
 }
 
-const stateOf = (state: "running" | "requires_action" | "idle", details?: V2.IdleStateUpdate): V2.SessionUpdate =>
-  ({ sessionUpdate: "state_update", state, ...details }) as V2.SessionUpdate
+function stateOf({ state, background: work }: Activity, answer?: Answer, sessionId = ""): V2.StateUpdate {
+  const background = work.map(({ kind, id }) =>
+    kind === "shell" ? { type: "terminal", terminalId: id } : { type: "subagent", sessionId: id },
+  )
+  if (!answer || state !== "idle") return { state: STATES[state], background } as V2.StateUpdate
+  const { ending, usage } = answer
+  const end =
+    ending instanceof Failure
+      ? { stopReason: "error", error: failedWith(ending, answer, sessionId).toErrorResponse() }
+      : { stopReason: ending }
+  return { state, background, ...end, usage: usageOf(usage), _meta: metaOf(answer) } as V2.StateUpdate
+}
 
-function dialectFor({ elicitation }: V2.ClientCapabilities, running: ReadonlySet<string>): Dialect<Diff> {
+function terminalOf({ phase, line, cwd, exit, replayed }: Terminal): Partial<V2.TerminalUpdate> {
+  // A client that reconnects still has the output, which is about to be sent again.
+  if (phase === "opens") return { command: line, cwd, output: replayed ? { data: "" } : undefined }
+  return phase === "exits" ? { exitStatus: { exitCode: exit ?? null } } : { capabilities: { cancel: {} } }
+}
+
+function dialectFor({ elicitation }: V2.ClientCapabilities, habits: Habits): Dialect<Diff> {
+  const [forms, urls] = [Boolean(elicitation?.form), Boolean(elicitation?.url)]
   return {
-    can: { terminals: true, notices: true, compaction: true, subagents: true, forms: Boolean(elicitation?.form) },
-    said: (messageId, content) => [{ sessionUpdate: "user_message", messageId, content }],
-    call(fields, state, first, terminal) {
+    habits,
+    can: {
+      terminals: true,
+      notices: true,
+      compaction: true,
+      subagents: true,
+      cursors: true,
+      states: true,
+      forms,
+      urls,
+    },
+    said: (messageId, [content, ...more]) => [
+      { sessionUpdate: "user_message", messageId, content },
+      ...more.flat().map((block) => ({ sessionUpdate: "user_message_chunk", messageId, content: block }) as const),
+    ],
+    call(fields, state, _, terminal) {
       const update = {
         sessionUpdate: "tool_call_update",
         ...fields,
         status: state === "running" ? "in_progress" : state,
       } as const
-      if (!terminal) return [update]
-      const about = first
-        ? { command: terminal.line, cwd: terminal.cwd }
-        : { exitStatus: { exitCode: terminal.exit ?? null } }
-      return [{ sessionUpdate: "terminal_update", terminalId: fields.toolCallId, ...about }, update]
+      return terminal
+        ? [{ sessionUpdate: "terminal_update", ...terminalOf(terminal), terminalId: fields.toolCallId }, update]
+        : [update]
     },
     output: (terminalId, text) => ({
       sessionUpdate: "terminal_output_chunk",
@@ -74,87 +114,65 @@ function dialectFor({ elicitation }: V2.ClientCapabilities, running: ReadonlySet
     diff: (change) => [diffOf(change)],
     plan: (todos) => ({ sessionUpdate: "plan_update", plan: { type: "items", planId: "todos", entries: [...todos] } }),
     choices: (choices) => [{ sessionUpdate: "config_option_update", configOptions: configOptionsOf(choices) }],
-    commands: (commands) => ({ sessionUpdate: "available_commands_update", availableCommands: commandsOf(commands) }),
+    commands: (commands, opening) =>
+      opening ? [] : [{ sessionUpdate: "available_commands_update", availableCommands: commandsOf(commands) }],
     permission: (title, toolCall) => ({ title, subject: { type: "tool_call", toolCall } }),
-    asking: (sessionId, open) => (running.has(sessionId) ? [stateOf(open ? "requires_action" : "running")] : []),
+    activity: (activity, answer, sessionId) =>
+      ({ sessionUpdate: "state_update", ...stateOf(activity, answer, sessionId) }) as V2.SessionUpdate,
   }
 }
 
-function idleOf(exit: Exit.Exit<Answer, Failure>, sessionId: string): V2.SessionUpdate {
-  if (Exit.isFailure(exit))
-    return stateOf("idle", { stopReason: "error", error: errorOf(exit.cause, sessionId, true).toErrorResponse() })
-  const { stopReason, usage } = exit.value
-  return stateOf("idle", { stopReason, usage: usageOf(usage), _meta: metaOf(exit.value) } as V2.IdleStateUpdate)
-}
+const settingsOf = ({ id, choices, commands }: Opened): V2.ResumeSessionResponse => ({
+  configOptions: configOptionsOf(choices),
+  availableCommands: commandsOf(commands),
+  _meta: { opencodeSessionId: id },
+})
 
-const respond = (opening: Held<Opened>): Held<V2.NewSessionResponse> =>
-  Effect.map(opening, ({ sessionId, open: { settings, context } }) => ({
-    sessionId,
-    configOptions: configOptionsOf(settings.choices),
-    availableCommands: commandsOf(allCommands(settings.catalog.commands)),
-    _meta: { opencodeSessionId: context.ref.id },
-  }))
+const named = (opened: Opened): V2.NewSessionResponse => ({ sessionId: opened.name, ...settingsOf(opened) })
+
+/** ACP 2 has an agent refuse what it does not advertise. */
+function advertised({ mcpServers = [] }: SetupParams, open: Held<Opened>): Held<Opened> {
+  const other = mcpServers.find(({ type }) => type !== "stdio" && type !== "http")
+  return other
+    ? invalid(`The MCP server "${String(other.name)}" has the transport "${other.type}", and only stdio and http work.`)
+    : open
+}
 
 export function agentV2(methods: Methods): V2.AgentApp {
-  const { transport } = methods
-  const running = new Set<string>()
-  /** A retry gets the first attempt's answer without waiting for its turn to end. */
-  const attempts = new Map<string, Promise<V2.PromptResponse>>()
-  const emit = (sessionId: string, update: V2.SessionUpdate): void =>
-    transport.outbox.send(notification(sessionId, update), sessionId)
-
-  const start = ({ params, requestId, signal }: Call<V2.PromptRequest>): Promise<V2.PromptResponse> =>
-    new Promise((resolve, reject) => {
-      const { sessionId, prompt, idempotencyKey } = params
-      let started = false
-      const onAccepted = (messageId: string, repeated: boolean): void => {
-        resolve({ messageId })
-        if (repeated) return
-        started = true
-        running.add(sessionId)
-        emit(sessionId, { sessionUpdate: "user_message", messageId, content: prompt })
-        emit(sessionId, stateOf("running"))
-      }
-      const turn = Effect.gen(function* () {
-        const exit = yield* Effect.exit(
-          methods.prompt(params, { key: idempotencyKey ?? undefined, onAccepted, signal }),
-        )
-        const cancelled = failure("request.cancelled", "The prompt was cancelled before opencode took it.", false)
-        if (!started) reject(errorOf(Exit.isFailure(exit) ? exit.cause : Cause.fail(cancelled), sessionId, true))
-        yield* transport.answered(requestId)
-        if (!started) return
-        running.delete(sessionId)
-        emit(sessionId, idleOf(exit, sessionId))
-      })
-      methods.spawn(Effect.scoped(turn))
+  const auth = authHandlers(methods)
+  const prompt = methods.serve<V2.PromptRequest, V2.PromptResponse>((params, call) => {
+    const { sessionId, idempotencyKey } = params
+    if (params.prompt.some(({ type }) => type === "audio"))
+      return invalid('A prompt cannot hold content of type "audio".')
+    return Effect.flatMap(methods.prompt(call, { key: idempotencyKey ?? undefined, early: true }), (response) => {
+      if ("accepted" in response) return Effect.succeed({ messageId: response.accepted })
+      return Effect.fail(
+        failedWith(response.ending instanceof Failure ? response.ending : CANCELLED, response, sessionId),
+      )
     })
+  })
 
-  function prompt(call: Call<V2.PromptRequest>): Promise<V2.PromptResponse> {
-    const { sessionId, idempotencyKey } = call.params
-    if (!idempotencyKey) return start(call)
-    const key = JSON.stringify([sessionId, idempotencyKey])
-    const attempt = attempts.get(key) ?? start(call)
-    attempts.set(key, attempt)
-    attempt.catch(() => attempts.delete(key))
-    return attempt
-  }
-
-  const resume = (params: V2.ResumeSessionRequest): Held<V2.ResumeSessionResponse> => {
-    const { sessionId, replayFrom } = params
+  function resume(params: V2.ResumeSessionRequest): Held<V2.ResumeSessionResponse> {
+    const { replayFrom } = params
     if (replayFrom && replayFrom.type !== "start") return Effect.fail(invalid('replayFrom.type must be "start".'))
-    return Effect.map(respond(methods.resume(params, Boolean(replayFrom))), (response) => {
-      if (!replayFrom) return response
-      emit(sessionId, { sessionUpdate: "replay_complete" })
-      emit(sessionId, stateOf(running.has(sessionId) ? "running" : "idle"))
-      return response
-    })
+    return Effect.map(
+      advertised(
+        params,
+        Effect.suspend(() => methods.resume(params, Boolean(replayFrom))),
+      ),
+      settingsOf,
+    )
   }
 
   return V2.agent({ name: AGENT_INFO.name })
-    .onRequest("initialize", ({ params: { capabilities = {} }, client }) => {
-      methods.initialize(dialectFor(capabilities, running), client)
+    .onRequest("initialize", ({ params: { capabilities = {}, info }, client }) => {
+      methods.initialize(dialectFor(capabilities, habitsOf(info.name, methods.options.frameBytes)), client)
       const { id: methodId, ...labels } = LOGIN
-      const session = { prompt: { image: {}, embeddedContext: {} }, mcp: { stdio: {}, http: {} } }
+      const session = {
+        prompt: { image: {}, embeddedContext: {} },
+        mcp: { stdio: {}, http: {} },
+        ...SESSION_CAPABILITIES,
+      }
       return {
         protocolVersion: 2,
         info: AGENT_INFO,
@@ -163,10 +181,7 @@ export function agentV2(methods: Methods): V2.AgentApp {
             ? { type: "terminal", methodId, ...labels, args: ["--login"] }
             : { type: "agent", methodId, ...labels },
         ],
-        capabilities: {
-          session: { ...session, fork: {}, delete: {}, title: {}, additionalDirectories: {}, systemPrompt: {} },
-          auth: { status: {} },
-        },
+        capabilities: { session, auth: { status: {} } },
         _meta: AGENT_META,
       }
     })
@@ -174,26 +189,52 @@ export function agentV2(methods: Methods): V2.AgentApp {
     .onNotification("session/cancel", methods.cancel)
     .onRequest(
       "session/new",
-      methods.serve((params) => respond(methods.create(params))),
+      methods.serve((params) => Effect.map(advertised(params, methods.create(params)), named)),
     )
     .onRequest("session/resume", methods.serve(resume))
     .onRequest(
       "session/fork",
-      methods.serve((params) => respond(methods.fork(params))),
+      methods.serve((params) => Effect.map(advertised(params, methods.forkSession(params)), named)),
     )
     .onRequest("session/list", methods.list)
     .onRequest("session/close", methods.close)
     .onRequest("session/delete", methods.remove)
+    .onRequest("session/archive", methods.archive)
+    .onRequest("session/unarchive", methods.unarchive)
     .onRequest("session/set_title", methods.rename)
     .onRequest(
+      "session/status",
+      methods.serve(({ sessionId }) =>
+        Effect.map(methods.sessions.status(sessionId), (activity) =>
+          activity ? { status: "open", state: stateOf(activity) } : { status: "saved" },
+        ),
+      ),
+    )
+    .onRequest(
+      "session/options",
+      methods.serve((params) =>
+        Effect.map(methods.choices(params), (choices) => ({ configOptions: configOptionsOf(choices) })),
+      ),
+    )
+    .onRequest(
       "session/set_config_option",
-      methods.serve(({ sessionId, configId, value }) =>
-        Effect.map(methods.choose(sessionId, configId, value), (choices) => ({
+      methods.serve(({ sessionId, configId, type, value }) =>
+        // No option takes any other type, so its value is one that fails.
+        Effect.map(methods.choose(sessionId, configId, type === "id" ? value : { type, value }, true), (choices) => ({
           configOptions: configOptionsOf(choices),
         })),
       ),
     )
+    .onRequest(
+      "terminal/cancel",
+      methods.serve(({ sessionId, terminalId }) => methods.stopOne(sessionId, terminalId)),
+    )
+    .onRequest(
+      "tool_call/cancel",
+      methods.serve(({ sessionId, toolCallId }) => methods.stopOne(sessionId, toolCallId)),
+    )
     .onRequest("_session/steering", steeringParams, methods.steer)
-    .onRequest("auth/login", methods.authenticate)
-    .onRequest("auth/status", methods.authStatus)
+    .onRequest("_session/rewind", rewindParams, methods.rewind)
+    .onRequest("auth/login", auth.login)
+    .onRequest("auth/status", auth.status)
 }

@@ -2,297 +2,281 @@
 import { randomUUID } from "node:crypto"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
-import type { Reply } from "../session/ports/backend.ts"
-import { fenced, type Call, type CallStatus } from "../session/model/content.ts"
-import type { Editor, Update } from "../session/ports/editor.ts"
+import * as Exit from "effect/Exit"
+import { escaped, fenced, type Block, type Call } from "../session/model/content.ts"
 import type { Ask } from "../session/model/events.ts"
 import { redact } from "../session/model/secrets.ts"
-import { diffsOf, fieldsOf, rawInputOf, resultOf, words } from "./call-content.ts"
-import type { CallFields, Content, Dialect, Wire } from "./dialect.ts"
-import { put } from "./dialogs.ts"
+import type { Abilities, Confirmation, Editor, Update } from "../session/ports/editor.ts"
+import type { Reply } from "../session/ports/work.ts"
+import { bytesOf, fitted } from "./call-content.ts"
+import { CallView } from "./call-view.ts"
+import { Channel, request, type Peer } from "./channel.ts"
+import type { Dialect, Wire } from "./dialect.ts"
+import { put, type Dialogs } from "./dialogs.ts"
+import { withoutColours } from "./markdown.ts"
+import { pieces } from "./outbox.ts"
 import { contentOf } from "./requests.ts"
-import type { Transport } from "./transport.ts"
-
-export type Requester = (method: string, params: object, signal: AbortSignal) => Promise<unknown>
 
 type Of<T extends Update["type"]> = Extract<Update, { type: T }>
 
-interface Shown {
-  /** The end of a command's output or of a subagent's text, for a client that has no place of its own for them. */
-  tail: string
-  message?: string
-  subagent?: string
-}
-
-/** Content is replaced whole by each update, so only its end is kept. */
-const TAIL_CHARS = 16 * 1024
 const NOBODY: Reply = {
   type: "reject",
   message: "Nobody is there to answer. Go on without this, or say what you need.",
 }
-const STOP_REASONS = { completed: "end_turn", failed: "error", cancelled: "cancelled" } as const
-
-export const notification = (sessionId: string, update: Wire): object => ({
-  jsonrpc: "2.0",
-  method: "session/update",
-  params: { sessionId, update },
-})
+/** Zed cuts a title at about this length. */
+const TITLE_CHARS = 80
 
 export class View<Diff> implements Editor {
-  readonly terminals: boolean
+  readonly can: Abilities
   readonly room: Effect.Effect<void>
-  private readonly sessionId: string
+  private readonly peer: Peer<Diff>
   private readonly dialect: Dialect<Diff>
-  private readonly transport: Transport
-  private readonly request: Requester
-  private readonly calls = new Map<string, Shown>()
-  private readonly subagents = new Map<string, { readonly call: string; readonly title: string }>()
+  private readonly channel: Channel
+  private readonly calls: CallView<Diff>
+  /** The first half of a character whose second is still to come, by message. */
+  private readonly halves = new Map<string, string>()
 
-  constructor(sessionId: string, dialect: Dialect<Diff>, transport: Transport, request: Requester) {
-    this.sessionId = sessionId
+  constructor(sessionId: string, peer: Peer<Diff>) {
+    const { dialect, transport } = (this.peer = peer)
     this.dialect = dialect
-    this.transport = transport
-    this.request = request
-    this.terminals = dialect.can.terminals
+    this.channel = new Channel(sessionId, peer as Peer)
+    this.calls = new CallView(this.channel, dialect)
+    this.can = {
+      terminals: dialect.can.terminals,
+      background: dialect.can.states,
+      dropsEarlyCommands: dialect.habits.dropsEarlyCommands && !dialect.can.states,
+    }
     this.room = transport.outbox.room
   }
 
   send(update: Update): void {
-    const { dialect } = this
+    const { dialect, channel, calls } = this
     const { child } = update
     switch (update.type) {
       case "said":
-        return this.emit(dialect.said(update.id, update.blocks.map(contentOf)))
+        return this.said(update)
       case "text":
         return this.text(update)
       case "call":
-        return this.call(update.call, child)
+        return calls.call(update.call, child)
       case "output":
-        return this.output(update)
+        return calls.output(update)
+      case "exited": {
+        const exited = { terminalId: update.call, exitStatus: { exitCode: update.exit ?? null }, capabilities: null }
+        return channel.emit(dialect.can.states ? [{ sessionUpdate: "terminal_update", ...exited }] : [], child)
+      }
       case "plan":
-        return child && !dialect.can.subagents ? undefined : this.emit([dialect.plan(update.todos)], child)
+        return child && !dialect.can.subagents ? undefined : channel.emit([dialect.plan(update.todos)], child)
       case "compaction":
         return this.compaction(update)
       case "subagent":
-        return this.subagent(update)
+        return calls.subagent(update)
       case "notice":
-        return this.notice(update)
+        if (!dialect.can.notices) return this.note({ type: "note", status: "completed", text: update.text })
+        return channel.emit([
+          {
+            sessionUpdate: "notice",
+            severity: update.severity,
+            title: fitted(withoutColours(redact(update.text)), 8000),
+          },
+        ])
+      case "note":
+        return this.note(update)
       case "usage": {
         const { used, size, cost } = update
-        return this.emit([{ sessionUpdate: "usage_update", used, size, cost: { amount: cost, currency: "USD" } }])
+        return channel.emit([{ sessionUpdate: "usage_update", used, size, cost: { amount: cost, currency: "USD" } }])
       }
       case "title":
-        return this.emit([{ sessionUpdate: "session_info_update", title: update.title }])
+        return channel.emit([{ sessionUpdate: "session_info_update", title: fitted(update.title, 8000) }])
       case "choices":
-        return this.emit(dialect.choices(update.choices))
+        return channel.emit(dialect.choices(update.choices))
       case "commands":
-        return this.emit([dialect.commands(update.commands)])
+        return channel.emit(dialect.commands(update.commands, update.opening === true))
+      case "replay":
+        channel.replayed = update.over ? undefined : new Set()
+        return channel.emit(update.over && dialect.can.states ? [{ sessionUpdate: "replay_complete" }] : [])
+      case "activity":
+        if (!dialect.activity) return
+        this.peer.working[update.activity.state === "idle" ? "delete" : "add"](channel.sessionId)
+        return channel.emit([dialect.activity(update.activity, update.answer, channel.sessionId)])
     }
   }
 
   ask(ask: Ask, call: Call, child?: string): Effect.Effect<Reply> {
-    const { dialect } = this
-    const sessionId = this.target(child)
-    const request = <A>(method: string, params: object): Effect.Effect<Partial<A> | undefined> =>
-      Effect.promise((signal) => this.request(method, { sessionId, ...params }, signal).then(Object, () => undefined))
-    const choose = (about: string | undefined, options: V1.PermissionOption[]): Effect.Effect<string | undefined> => {
-      const own = about === undefined || ask.type === "permission" ? call.title : undefined
-      const title = this.titled([about, own].filter(Boolean).join(" — "), child)
-      const toolCall = { ...fieldsOf(call), title, rawInput: rawInputOf(call), content: this.evidence(call) }
-      const asked = request<V1.RequestPermissionResponse>("session/request_permission", {
-        ...dialect.permission(title, toolCall),
-        options,
-      })
-      return Effect.map(asked, (answer) =>
-        answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined,
-      )
-    }
-    const fill = (
-      message: string,
-      requestedSchema: V1.ElicitationSchema,
-    ): Effect.Effect<Record<string, unknown> | undefined> =>
-      Effect.map(
-        request<{ action: string; content: object }>("elicitation/create", {
-          mode: "form",
-          toolCallId: call.id,
-          message,
-          requestedSchema,
-        }),
-        (answer) => (answer?.action === "accept" ? { ...answer.content } : undefined),
-      )
-    const tell = (text: string): void => this.send({ type: "notice", severity: "info", text })
+    const allowed = (reply: Reply): boolean => reply.type !== "reject"
+    return this.inDialog(call, child, NOBODY, allowed, (dialogs) => put(ask, call.title, dialogs))
+  }
+
+  confirm({ title, text, options, changes }: Confirmation): Effect.Effect<string | undefined> {
+    const call: Call = { id: `notice:${randomUUID()}`, name: "ask", title, kind: "other", status: "running", changes }
+    const refusal = this.dialect.habits.cancelsOnReject ? "allow_once" : "reject_once"
+    const offered = options.map(
+      ({ id, name, agrees }) => ({ optionId: id, name, kind: agrees ? "allow_once" : refusal }) as const,
+    )
+    return this.inDialog<string | undefined>(
+      call,
+      undefined,
+      undefined,
+      () => true,
+      (dialogs) => dialogs.choose({ text, options: offered }),
+    )
+  }
+
+  private inDialog<A>(
+    call: Call,
+    child: string | undefined,
+    nobody: A,
+    allowed: (answer: A) => boolean,
+    use: (dialogs: Dialogs) => Effect.Effect<A>,
+  ): Effect.Effect<A> {
     return Effect.suspend(() => {
       // An ask that belongs to no tool call gets one of its own, which must not stay open.
       const own = !this.calls.has(call.id)
-      if (own) this.call(call, child)
-      this.emit(dialect.asking(this.sessionId, true))
-      const reply = Effect.raceFirst(
-        Effect.as(this.transport.inputEnded, NOBODY),
-        put(ask, { choose, tell, fill: dialect.can.forms ? fill : undefined }),
+      if (own) this.calls.call({ ...call, status: "running" }, child)
+      this.calls.openAsk(call.id)
+      const answer = Effect.raceFirst(
+        Effect.as(this.peer.transport.nobodyAnswers, nobody),
+        use(this.dialogsFor(call, child)),
       )
-      return Effect.onExit(reply, (exit) =>
+      return Effect.onExit(answer, (exit) =>
         Effect.sync(() => {
-          this.emit(dialect.asking(this.sessionId, false))
-          const allowed = exit._tag === "Success" && exit.value.type !== "reject"
-          if (own) this.call({ ...call, status: allowed ? "completed" : "failed" }, child)
+          if (!own) return this.calls.closeAsk(call.id, Exit.isFailure(exit), child)
+          this.calls.call(
+            { ...call, changes: [], status: Exit.isSuccess(exit) && allowed(exit.value) ? "completed" : "failed" },
+            child,
+          )
         }),
       )
     })
   }
 
-  /** What a permission request shows beside its title. A terminal that is already there stays. */
-  private evidence({ changes = [], command }: Call): Content<Diff>[] | undefined {
-    if (changes.length > 0) return diffsOf(changes, this.dialect)
-    return command && !this.terminals ? [words(fenced(command.line, "sh"))] : undefined
-  }
-
-  private text({ message, voice, text, child }: Of<"text">): void {
-    if (!child || this.dialect.can.subagents) {
-      const sessionUpdate = voice === "reply" ? "agent_message_chunk" : "agent_thought_chunk"
-      const messageId = voice === "reply" ? message : `${message}:thought`
-      return this.stream(
-        child,
-        messageId,
-        text,
-        (all) => ({ sessionUpdate, messageId, content: { type: "text", text: all } }) as Wire,
+  private dialogsFor(call: Call, child: string | undefined): Dialogs {
+    const { dialect, peer } = this
+    const sessionId = this.channel.target(child)
+    const elicit = (params: object): Effect.Effect<Record<string, unknown> | undefined> =>
+      Effect.map(
+        request<{ action: string; content: object }>(peer, "elicitation/create", {
+          sessionId,
+          toolCallId: call.id,
+          ...params,
+        }),
+        (answer) => (answer?.action === "accept" ? { ...answer.content } : undefined),
       )
+    const visit: Dialogs["visit"] = (message, url) =>
+      Effect.map(elicit({ mode: "url", elicitationId: randomUUID(), message, url }), (content) => content !== undefined)
+    return {
+      choose: ({ title, text, options }) => {
+        const toolCall = this.calls.asked(call, title, text, child)
+        const params = { sessionId, ...dialect.permission(toolCall.title, toolCall), options }
+        return Effect.map(
+          request<V1.RequestPermissionResponse>(peer, "session/request_permission", params),
+          (answer) => (answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined),
+        )
+      },
+      fill: dialect.can.forms
+        ? (message, requestedSchema) => elicit({ mode: "form", message, requestedSchema })
+        : undefined,
+      visit: dialect.can.urls ? visit : undefined,
+      tell: (text) => this.send({ type: "notice", severity: "info", text }),
     }
-    // A subagent never speaks as its parent, so its words go inside its tool call.
-    const id = this.subagents.get(child)?.call ?? ""
-    const shown = this.calls.get(id)
-    if (!shown || voice !== "reply") return
-    const opening = shown.tail && shown.message !== message ? "\n\n" : ""
-    shown.message = message
-    this.extend(id, shown, opening + text, undefined, (tail) => tail)
   }
 
-  private output({ call, text, child }: Of<"output">): void {
-    const shown = this.calls.get(call)
-    if (this.terminals) this.stream(child, call, text, (all) => this.dialect.output(call, all))
-    else if (shown) this.extend(call, shown, text, child, fenced)
-  }
-
-  private extend(
-    toolCallId: string,
-    shown: Shown,
-    text: string,
-    child: string | undefined,
-    dress: (tail: string) => string,
-  ): void {
-    const all = shown.tail + text
-    shown.tail = all.length > TAIL_CHARS ? `…${all.slice(-TAIL_CHARS).toWellFormed()}` : all
-    this.stream(child, toolCallId, "", () => ({
-      sessionUpdate: "tool_call_update",
-      toolCallId,
-      content: [words(dress(shown.tail))],
-    }))
-  }
-
-  private call(call: Call, child: string | undefined): void {
-    const { id, name, status, command, changes = [] } = call
-    const first = !this.calls.has(id)
-    const shown = this.calls.get(id) ?? { tail: "" }
-    const over = status !== "running"
-    if (over) this.calls.delete(id)
-    else this.calls.set(id, shown)
-
-    const terminal = this.terminals && command
-    const content: Content<Diff>[] = terminal ? [{ type: "terminal", terminalId: id }] : []
-    if (shown.subagent && this.dialect.can.subagents) content.push({ type: "session", sessionId: shown.subagent })
-    if (over) {
-      const result = resultOf(call)
-      if (shown.tail && (command || result.length === 0)) content.push(words(command ? fenced(shown.tail) : shown.tail))
-      if (command?.exit && !terminal) content.push(words(`Exit code ${command.exit}`))
-      content.push(...diffsOf(changes, this.dialect), ...result)
+  private said({ id, blocks, own, kept }: Of<"said">): void {
+    const { dialect, channel } = this
+    // In ACP 1 the editor shows its own prompt, under an id that we do not know.
+    const echoed = !own || dialect.can.states
+    const anchor: V1.CursorAnchor | undefined = echoed
+      ? { type: "user_message", messageId: id, position: "before" }
+      : channel.last
+    if (echoed) channel.emit(dialect.said(id, this.inFrames(blocks)))
+    if (kept && anchor && dialect.can.cursors) {
+      const capabilities = { fork: {}, rewind: {} }
+      channel.emit([{ sessionUpdate: "cursor_update", cursorId: id, anchor, capabilities }])
     }
-    const fields: CallFields<Diff> = {
-      ...fieldsOf(call),
-      title: this.titled(call.title, child),
-      content: content.length > 0 || over ? content : undefined,
-      ...(!over && { name, rawInput: rawInputOf(call) }),
+    channel.last = echoed ? { type: "user_message", messageId: id, position: "after" } : undefined
+  }
+
+  private inFrames(blocks: readonly Block[]): V1.ContentBlock[][] {
+    const room = this.dialect.habits.frameBytes - 2000
+    const whole = blocks.map(contentOf)
+    if (bytesOf(whole) <= room) return [whole]
+    return blocks.flatMap((block): V1.ContentBlock[][] => {
+      if (bytesOf(block) <= room) return [[contentOf(block)]]
+      if (block.type === "text")
+        return pieces(block.text, this.channel.chunkLength).map((text) => [{ type: "text", text }])
+      const name = block.type === "media" ? block.mime : "attachment"
+      return [
+        [{ type: "resource_link", uri: fitted(block.uri ?? "attachment:", 2000), name: `${name}, too large to show` }],
+      ]
+    })
+  }
+
+  private text({ message, voice, text: given, child }: Of<"text">): void {
+    const { dialect, channel, halves } = this
+    const messageId = voice === "reply" ? message : `${message}:thought`
+    let text = (halves.get(messageId) ?? "") + given
+    halves.delete(messageId)
+    if (/[\ud800-\udbff]/.test(text.slice(-1))) {
+      halves.set(messageId, text.slice(-1))
+      text = text.slice(0, -1)
     }
-    // A call is always announced while it runs; one that is over and unknown has got its diff late.
-    const opens = first && !over
-    this.emit(this.dialect.call(fields, status, opens, terminal && (opens || over) ? terminal : undefined), child)
-  }
-
-  private subagent({ id, call, title, status, child }: Of<"subagent">): void {
-    const shown = this.calls.get(call)
-    const known = shown?.subagent === id
-    if (shown) shown.subagent = id
-    this.subagents.set(id, { call, title })
-    if (!this.dialect.can.subagents || (known && status === "running")) return
-    const state =
-      status === "running"
-        ? ({ state: "running" } as const)
-        : ({ state: "idle", stopReason: STOP_REASONS[status] } as const)
-    const link: Wire[] = known
-      ? []
-      : [{ sessionUpdate: "tool_call_update", toolCallId: call, content: [{ type: "session", sessionId: id }] }]
-    this.emit([{ sessionUpdate: "subagent_update", sessionId: id, title, state }, ...link], child)
-  }
-
-  private notice({ severity, text }: Of<"notice">): void {
-    if (this.dialect.can.notices) return this.emit([{ sessionUpdate: "notice", severity, title: redact(text) }])
-    // As a tool call it shows in every client and cannot be taken for the agent's words. Some cut a title at a colon or dash.
-    this.aside(`notice:${randomUUID()}`, redact(text).replace(/:\s+| — /g, ", "), "completed", true)
-  }
-
-  private compaction({ id, compaction: { status, summary, error }, child }: Of<"compaction">): void {
-    if (this.dialect.can.compaction) {
-      const blocks = summary ? [{ type: "text", text: summary } as const] : undefined
-      return this.emit(
-        [
-          {
-            sessionUpdate: "compaction_update",
-            compactionId: id,
-            status,
-            summary: blocks,
-            error: error && redact(error),
-          },
-        ],
-        child,
-      )
-    }
-    const first = !this.calls.delete(id)
-    if (status === "in_progress") this.calls.set(id, { tail: "" })
-    const title = this.titled("Compact the conversation", child)
-    this.aside(
-      id,
-      title,
-      status === "in_progress" ? "running" : status,
-      first,
+    if (!text) return
+    if (child && !dialect.can.subagents)
+      return voice === "reply" ? this.calls.subagentText(child, message, text) : undefined
+    const type = voice === "reply" ? "agent_message" : "agent_thought"
+    if (!child) channel.last = { type, messageId, position: "after" }
+    // A client that reconnects still has the message, and would add the chunks to it.
+    if (dialect.can.states && channel.replayed && !channel.replayed.has(messageId) && channel.replayed.add(messageId))
+      channel.emit([{ sessionUpdate: type, messageId, content: [] } as Wire], child)
+    const sessionUpdate = `${type}_chunk`
+    channel.stream(
       child,
-      summary ?? (error && fenced(redact(error))),
+      messageId,
+      text,
+      (all) => ({ sessionUpdate, messageId, content: { type: "text", text: all } }) as Wire,
     )
   }
 
-  private aside(
-    toolCallId: string,
-    title: string,
-    status: CallStatus,
-    first: boolean,
-    child?: string,
-    text?: string,
-  ): void {
-    const fields = { toolCallId, title, kind: "other", content: text ? [words(text)] : undefined } as const
-    this.emit(this.dialect.call(fields, status, first), child)
+  private note({ id = randomUUID(), status, text: given }: Of<"note">): void {
+    const text = withoutColours(redact(given))
+    // Some clients cut a title at a colon or a dash.
+    const title = text.replace(/:\s+| — /g, ", ").replace(/\s*\n\s*/g, " ")
+    const shown = status === "cancelled" && !this.dialect.can.states ? "completed" : status
+    this.calls.aside(
+      `notice:${id}`,
+      title,
+      shown,
+      undefined,
+      title.length > TITLE_CHARS ? escaped(text).replaceAll("\n", "\n\n") : undefined,
+    )
   }
 
-  private titled(title: string, child: string | undefined): string {
-    const task = child && !this.dialect.can.subagents && this.subagents.get(child)?.title
-    return task ? `${task} › ${title}` : title
-  }
-
-  private target(child: string | undefined): string {
-    return child && this.dialect.can.subagents ? child : this.sessionId
-  }
-
-  private emit(updates: readonly Wire[], child?: string): void {
-    for (const update of updates) this.transport.outbox.send(notification(this.target(child), update), this.sessionId)
-  }
-
-  private stream(child: string | undefined, key: string, text: string, update: (all: string) => Wire): void {
-    this.transport.outbox.append(this.sessionId, key, text, (all) => notification(this.target(child), update(all)))
+  private compaction({ id, compaction: { status, summary, error }, child }: Of<"compaction">): void {
+    if (!this.dialect.can.compaction) {
+      const text = summary ?? (error && fenced(redact(error)))
+      return this.calls.aside(
+        id,
+        "Compact the conversation",
+        status === "in_progress" ? "running" : status,
+        child,
+        text,
+      )
+    }
+    const blocks = summary
+      ? [{ type: "text", text: fitted(summary, this.dialect.habits.frameBytes - 4000) } as const]
+      : undefined
+    if (!child) this.channel.last = { type: "compaction", compactionId: id, position: "after" }
+    this.channel.emit(
+      [
+        {
+          sessionUpdate: "compaction_update",
+          compactionId: id,
+          status,
+          summary: blocks,
+          error: error && redact(error),
+        },
+      ],
+      child,
+    )
   }
 }

@@ -4,7 +4,8 @@ import { majorOf, SUPPORTED } from "../opencode/server/identify.ts"
 import { failureOf } from "../opencode/connection/connection.ts"
 import { INSTALL_HINT, locate, versionOf } from "../opencode/server/locate.ts"
 import { opencodeLayer, type ServerOptions } from "../opencode/server/supervisor.ts"
-import { Opencode, providersOf, type Task } from "../session/ports/backend.ts"
+import { Opencode, type Task } from "../session/ports/backend.ts"
+import { providersOf } from "../session/ports/catalog.ts"
 import { failure, LOGIN_HINT, type Failure } from "../session/model/failure.ts"
 import { redact } from "../session/model/secrets.ts"
 import { withDefaults } from "../session/settings.ts"
@@ -71,6 +72,7 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
     else fail("models", message, "Check opencode.json, and run again with --print-logs.")
   }
   await Effect.andThen(attach ? Effect.void : program, server).pipe(
+    Effect.scoped,
     Effect.provide(opencodeLayer(options)),
     Effect.catch((cause) => Effect.sync(() => explain(cause))),
     Effect.runPromise,

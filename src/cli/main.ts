@@ -41,7 +41,15 @@ async function serve(): Promise<void> {
   const options = serverOptions(flags)
   if (flags.login) process.exit((await import("./login.ts")).login(options.opencode))
   const early = launchEarly(options)
-  await (await import("./run.ts")).run({ ...options, early }, flags.drainTimeout)
+  const sessions = {
+    drainMs: flags.drainTimeout,
+    keepRunning: false,
+    defaults: [],
+    budget: {},
+    denyTools: [],
+    maps: [],
+  }
+  await (await import("./serve.ts")).serve({ ...options, early }, sessions, {})
   process.exit(0)
 }
 

@@ -1,110 +1,190 @@
-// Puts opencode's asks to the user, one dialog at a time, and keeps both sides' lists the same.
+// Puts opencode's asks to the user, one dialog at a time. An ask ends only on an event: an answer that the server has
+// confirmed, a cancel, or the end of its call, session or server.
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
-import type { Reply, Task } from "./ports/backend.ts"
+import * as Schedule from "effect/Schedule"
+import { changedSince, inspect, needsInspection, type Inspection } from "./files/inspection.ts"
+import { pass } from "./following.ts"
 import type { Call } from "./model/content.ts"
-import type { SessionContext } from "./context.ts"
 import type { Ask } from "./model/events.ts"
-import { Lane } from "./lane.ts"
+import { failure } from "./model/failure.ts"
+import type { Spelling } from "./model/paths.ts"
+import type { Reply } from "./ports/work.ts"
+import { abort, ensure, refOf, start, type Job, type State } from "./state.ts"
+import { failWork } from "./turn/cancel.ts"
 
-interface Pending {
+export interface Asked {
   readonly ask: Ask
-  readonly call: Call
-  dialog?: Fiber.Fiber<void>
-  answered?: boolean
+  /** `early`: its call has yet to be shown. `rejected`: the reject waits for the user to see the session's other asks. */
+  stage: "early" | "inspecting" | "waiting" | "put" | "rejected" | "replying" | "over"
+  call?: Call
+  inspection?: Inspection
+  reply?: Reply
+  /** How often the record has been read for its call. */
+  looks: number
 }
 
-export class Asks {
-  private readonly context: SessionContext
-  private readonly preapproved: (ask: Ask) => boolean
-  private readonly pending = new Map<string, Pending>()
-  private readonly seen = new Set<string>()
-  private readonly dialogs = new Lane()
-  private suspended = false
+/** After a gap an ask's call, or the end of the text before that, may be just behind it on the feed or in the record. */
+const LOOKS_MS = [50, 450, 1500]
+const BYSTANDERS = "Any other call that failed with this message was only stopped with it, and can be made again."
+const RETRIES = Schedule.exponential(100).pipe(Schedule.upTo({ times: 3 }))
 
-  constructor(context: SessionContext, preapproved: (ask: Ask) => boolean) {
-    this.context = context
-    this.preapproved = preapproved
-  }
+export function raise(state: State, ask: Ask): void {
+  if (state.asks.has(ask.id) || state.settledAsks.has(ask.id) || state.closed) return
+  if (state.transcript.calls.knows(ask.session)) state.asks.set(ask.id, { ask, stage: "early", looks: 0 })
+}
 
-  isNew(id: string): boolean {
-    return !this.seen.has(id)
-  }
+/** It has been answered, here or elsewhere. */
+export function settle(state: State, id: string): void {
+  state.settledAsks.add(id)
+  // A reply of ours has more to tell when it returns.
+  if (state.asks.get(id)?.stage === "replying") return
+  if (state.asks.delete(id)) abort(state, `ask ${id}`)
+}
 
-  raise(ask: Ask, call: Call): void {
-    const pending = { ask, call }
-    this.seen.add(ask.id)
-    this.pending.set(ask.id, pending)
-    this.put(pending)
-  }
+/** Takes the server's list, which is newer than all that the feed has told us so far. */
+export function reconcile(state: State, listed: readonly Ask[]): void {
+  for (const id of [...state.asks.keys()]) if (!listed.some((ask) => ask.id === id)) settle(state, id)
+  for (const ask of listed) raise(state, ask)
+}
 
-  /** It has been answered, here or elsewhere. */
-  settle(id: string): void {
-    const pending = this.pending.get(id)
-    this.seen.add(id)
-    this.pending.delete(id)
-    if (!pending?.answered) pending?.dialog?.interruptUnsafe()
-  }
+export function withdrawDialogs(state: State): void {
+  for (const asked of state.asks.values()) if (asked.stage === "put") leave(state, asked, "waiting")
+}
 
-  /** Drops what the server no longer lists, and returns its list. */
-  reconcile(): Task<readonly Ask[]> {
-    return Effect.suspend(() => {
-      const before = [...this.pending.keys()]
-      return Effect.map(this.context.backend.asks(this.context.ref.cwd), (listed) => {
-        // Last first, so that no dialog opens only to be withdrawn.
-        for (const id of before.toReversed()) if (!listed.some((ask) => ask.id === id)) this.settle(id)
-        return listed
-      })
-    })
-  }
+/** A new view has to be shown their calls first. */
+export function putAgain(state: State): void {
+  for (const asked of state.asks.values())
+    if (asked.stage === "put" || asked.stage === "waiting") leave(state, asked, "early")
+}
 
-  /** Withdraws the dialogs, and opens no more, while the server is being interrupted. */
-  suspend(): void {
-    this.suspended = true
-    for (const { dialog, answered } of [...this.pending.values()].toReversed()) if (!answered) dialog?.interruptUnsafe()
-  }
+/** Ends those that are over for the editor, and returns them, since the server may still list them. */
+export function dismissAsks(state: State, all: boolean): Ask[] {
+  const { calls } = state.transcript
+  const over = [...state.asks.values()].filter(
+    ({ ask, stage }) => stage !== "replying" && (all || !calls.isOpen(ask.call ?? "")),
+  )
+  for (const { ask } of over) settle(state, ask.id)
+  return over.map(({ ask }) => ask)
+}
 
-  /** Some editors ignore an ask outside a turn, so a new turn puts them all again. */
-  resume(): void {
-    this.suspend()
-    this.suspended = false
-    for (const pending of this.pending.values()) if (!pending.answered) this.put(pending)
-  }
+function leave(state: State, asked: Asked, stage: Asked["stage"]): void {
+  abort(state, `ask ${asked.ask.id}`)
+  asked.stage = stage
+}
 
-  /** Answers those that a change of the approval option now covers. */
-  approveWaiting(): void {
-    for (const pending of [...this.pending.values()].toReversed()) {
-      if (pending.answered || !this.preapproved(pending.ask)) continue
-      pending.dialog?.interruptUnsafe()
-      this.put(pending)
-    }
+export function advanceAsks(state: State): void {
+  if (state.asks.size === 0) return
+  if (!state.backend) return void dismissAsks(state, true)
+  const { calls } = state.transcript
+  const all = [...state.asks.values()]
+  for (const asked of all) if (asked.stage !== "replying" && calls.hasEnded(asked.ask.call)) leave(state, asked, "over")
+  if (state.turn?.stop || state.muted) return withdrawDialogs(state)
+  if (state.reading) return
+  for (const asked of all) {
+    if (asked.stage === "early") introduce(state, asked)
+    const given = (asked.stage === "waiting" || asked.stage === "put") && replyWithoutAsking(state, asked)
+    if (given) answer(state, asked, given)
   }
+  // A reject or an "always" settles other asks too, so no dialog opens until its effect is known.
+  const blocked = all.some(({ stage, reply }) => stage === "put" || (stage === "replying" && reply?.type !== "once"))
+  const next = blocked ? undefined : all.find(({ stage }) => stage === "waiting" || stage === "inspecting")
+  if (next?.stage === "waiting" && next.call) {
+    next.stage = "put"
+    const child = next.ask.session === state.ref.id ? undefined : next.ask.session
+    start(state, `ask ${next.ask.id}`, dialog, { asked: next, call: next.call, child })
+  }
+  for (const asked of all) if (asked.stage === "rejected") sendReject(state, asked, all)
+}
 
-  /** Withdraws those that are over for the editor, and returns them, since the server may still list them. */
-  withdraw(isOver: (ask: Ask) => boolean): Ask[] {
-    const over = [...this.pending.values()].filter(({ ask, answered }) => !answered && isOver(ask))
-    for (const { ask } of over.toReversed()) this.settle(ask.id)
-    return over.map(({ ask }) => ask)
-  }
+function introduce(state: State, asked: Asked): void {
+  const { ask, looks } = asked
+  const { transcript, setup, places } = state
+  const early = transcript.holdsCalls || (ask.call !== undefined && !transcript.calls.isOpen(ask.call))
+  const wait = LOOKS_MS[looks]
+  if (early && wait !== undefined) return ensure(state, `ask ${ask.id}`, lookForCall, { asked, wait })
+  for (const news of transcript.release()) pass(state, news)
+  const { call, updates } = transcript.calls.askedAbout(ask)
+  for (const update of updates) pass(state, update)
+  asked.call = call
+  leave(state, asked, needsInspection(ask) && !asked.inspection ? "inspecting" : "waiting")
+  const folders = [places.root, ...(setup?.directories ?? [])]
+  if (asked.stage === "inspecting")
+    start(state, `ask ${ask.id}`, inspectFiles, { asked, call, folders, spellings: places.spellings })
+}
 
-  private put(pending: Pending): void {
-    if (this.suspended) return
-    const { ask, call } = pending
-    const { context } = this
-    const child = ask.session === context.ref.id ? undefined : ask.session
-    const once = Effect.succeed<Reply>({ type: "once" })
-    const answer = Effect.gen({ self: this }, function* () {
-      const reply = yield* this.preapproved(ask) ? once : context.editor.ask(ask, call, child)
-      pending.answered = true
-      yield* context.backend.reply(context.ref.cwd, ask, reply).pipe(
-        // Left unanswered, it would hold the turn for good.
-        Effect.catch(({ message }) => context.backend.reply(context.ref.cwd, ask, { type: "reject", message })),
-      )
-      this.pending.delete(ask.id)
-      // A reject or an "always" settles other asks too.
-      if (this.pending.size > 0 && reply.type !== "once") yield* this.reconcile()
-    })
-    const attempt = Effect.catch(answer, () => Effect.sync(() => void (pending.answered = false)))
-    pending.dialog = context.spawn(this.preapproved(ask) ? attempt : this.dialogs.run(attempt))
-  }
+const lookForCall: Job<{ asked: Asked; wait: number }> = {
+  run: (_, { wait }) => Effect.sleep(wait),
+  done(state, _, { asked }) {
+    if (++asked.looks < LOOKS_MS.length) state.recordDue = true
+  },
+}
+
+const inspectFiles: Job<{ asked: Asked; call: Call; folders: string[]; spellings: readonly Spelling[] }, Inspection> = {
+  run: (_, { asked, call, folders, spellings }) => Effect.sync(() => inspect(asked.ask, call, folders, spellings)),
+  done: (_, inspection, { asked }) => void Object.assign(asked, { inspection, stage: "waiting" }),
+}
+
+/** Approving by answering, and never by a rule, leaves the user's deny rules in force. */
+function replyWithoutAsking({ settings: { approval } }: State, { ask, inspection }: Asked): Reply | undefined {
+  if (ask.type !== "permission") return undefined
+  if (inspection?.refusal) return { type: "reject", message: inspection.refusal }
+  const covered = ask.action === "external_directory" || (approval === "edits" && !inspection?.sensitive)
+  return approval === "auto" || (covered && inspection?.inWorkspace) ? { type: "once" } : undefined
+}
+
+const dialog: Job<{ asked: Asked; call: Call; child?: string }, Reply> = {
+  run: ({ editor }, { asked, call, child }) =>
+    Effect.map(editor.ask(asked.ask, call, child), (reply) => {
+      const changed = reply.type !== "reject" && asked.inspection && changedSince(asked.inspection)
+      return changed ? { type: "reject", message: changed } : reply
+    }),
+  done: (state, reply, { asked }) => answer(state, asked, reply),
+}
+
+function answer(state: State, asked: Asked, reply: Reply): void {
+  asked.reply = reply
+  if (reply.type === "reject" && asked.ask.type === "permission") return leave(state, asked, "rejected")
+  sendReply(state, asked, reply)
+}
+
+/** opencode rejects all of a session's asks with one, and gives each the same message. So that goes last, and names them. */
+function sendReject(state: State, asked: Asked, all: readonly Asked[]): void {
+  const siblings = all.filter(
+    ({ ask, stage }) => ask.session === asked.ask.session && ask.type === "permission" && stage !== "over",
+  )
+  if (siblings.some(({ stage }) => stage !== "rejected")) return
+  const reasons = new Set(siblings.map(({ reply }) => (reply?.type === "reject" ? reply.message : "")))
+  sendReply(state, asked, { type: "reject", message: [...reasons, BYSTANDERS].join("\n") })
+}
+
+function sendReply(state: State, asked: Asked, reply: Reply): void {
+  const { ask } = asked
+  asked.stage = "replying"
+  const others = reply.type === "once" ? [] : [...state.asks.keys()].filter((id) => id !== ask.id)
+  start(state, `ask ${ask.id}`, replying, { ask, reply, others, cwd: refOf(state, ask.session).cwd })
+}
+
+const replying: Job<{ ask: Ask; reply: Reply; others: readonly string[]; cwd: string }, readonly Ask[]> = {
+  run: ({ backend }, { ask, reply, others, cwd }) =>
+    Effect.suspend(() => backend.reply(cwd, ask, reply)).pipe(
+      // The server does not take the answer, and the model should know why it has none.
+      Effect.catchIf(
+        ({ status }) => status === 400,
+        ({ message }) => backend.reply(cwd, ask, { type: "reject", message }),
+      ),
+      Effect.retry({ schedule: RETRIES, while: ({ errorName }) => errorName === "server.error" }),
+      Effect.andThen(others.length > 0 ? backend.asks(cwd) : Effect.succeed([])),
+    ),
+  done(state, listed, { ask, others }) {
+    state.asks.delete(ask.id)
+    for (const id of [ask.id, ...others]) if (id === ask.id || !listed.some((open) => open.id === id)) settle(state, id)
+  },
+  failed(state, cause, { ask }) {
+    const asked = state.asks.get(ask.id)
+    if (asked) asked.stage = "over"
+    // Left unanswered, it would hold the turn for good.
+    if (state.settledAsks.has(ask.id) || !state.backend) return
+    const text = `The turn was stopped, because the answer to its ask did not reach opencode. ${cause.message}`
+    failWork(state, failure(cause.errorName, text), true)
+  },
 }

@@ -1,15 +1,51 @@
-// A session's model, effort, mode and approval: what the editor shows, what the next turn gets, what the server holds.
+// A session's model, effort, mode and approval: what the editor shows, and what the server holds.
 import * as Effect from "effect/Effect"
-import type { Catalog, Model, Task } from "./ports/backend.ts"
-import type { SessionContext } from "./context.ts"
-import type { Approval, Choices } from "./ports/editor.ts"
+import { allCommands } from "./commands/index.ts"
 import type { Selection } from "./model/events.ts"
-import { invalid, type Failure } from "./model/failure.ts"
-import { Lane } from "./lane.ts"
-import { allCommands } from "./slash.ts"
+import { Failure, invalid } from "./model/failure.ts"
+import type { Catalog, Model } from "./ports/catalog.ts"
+import { APPROVALS, type Approval, type Choices } from "./ports/editor.ts"
+import type { Choice, RequestOf } from "./ports/requests.ts"
+import { ensure, refuse, respond, send, served, start, warn, type Job, type State } from "./state.ts"
 
 export const DEFAULT_EFFORT = "default"
-export const APPROVALS: readonly Approval[] = ["ask", "auto"]
+
+/** A server announces a change to its catalog in a burst of events. */
+const CATALOG_DEBOUNCE_MS = 200
+
+export interface Settings {
+  catalog: Catalog
+  approval: Approval
+  /** What the editor shows. Each prompt takes it along, so a change holds from the next one on. */
+  shown: Selection
+  held: Selection
+  /** The server has yet to be told what is shown. */
+  changed: boolean
+  /** What our last prompt made the server hold. Word of that may come after the user has chosen again. */
+  prompted?: Selection
+  /** A login was refused, so the user may have logged in since. */
+  loginDoubtful: boolean
+  /** A prompt has looked at the configured MCP servers. */
+  looked?: boolean
+  /** The catalog's warnings that the user has had. */
+  readonly warned: Set<string>
+  /** Choices of the opening request that could not be made. */
+  refused: { readonly choice: Choice; readonly cause: Failure }[]
+}
+
+export const settingsFor = (catalog: Catalog, held: Selection): Settings => ({
+  catalog,
+  held,
+  shown: withDefaults(catalog, held),
+  approval: "ask",
+  changed: false,
+  loginDoubtful: false,
+  warned: new Set(),
+  refused: [],
+})
+
+export const blankSettings = (): Settings =>
+  settingsFor({ models: [], agents: [], commands: [], defaults: {}, warnings: [], servers: [] }, {})
 
 /** Fills what a session has not chosen from the user's configuration. */
 export function withDefaults(catalog: Catalog, chosen: Selection): Selection {
@@ -18,133 +54,182 @@ export function withDefaults(catalog: Catalog, chosen: Selection): Selection {
   return { agent: chosen.agent ?? agent?.agent, model, variant }
 }
 
-const same = (a: Selection, b: Selection): boolean =>
+export const isSameSelection = (a: Selection, b: Selection): boolean =>
   a.agent === b.agent && a.model === b.model && a.variant === b.variant
 
-export class Settings {
-  approval: Approval = "ask"
-  catalog: Catalog
-  /** What the editor shows. */
-  shown: Selection
-  /** What the turn at the head of the queue gets: a change waits behind the prompts that were sent before it. */
-  due: Selection
-  private held: Selection
-  /** What our last prompt made the server hold. Word of that may come after the user has chosen again. */
-  private prompted?: Selection
-  private readonly context: SessionContext
-  private readonly lane = new Lane()
+export const choicesOf = ({ catalog, shown, approval }: Settings): Choices => ({
+  models: catalog.models,
+  agents: catalog.agents,
+  selection: shown,
+  approval,
+})
 
-  constructor(context: SessionContext, catalog: Catalog, held: Selection) {
-    this.context = context
-    this.catalog = catalog
-    this.held = held
-    this.shown = this.due = withDefaults(catalog, held)
+export const modelOf = ({ catalog }: Settings, { model }: Selection): Model | undefined =>
+  catalog.models.find(({ id }) => id === model)
+
+/** The settings after a choice, or why it cannot be made. */
+export function chosen(settings: Settings, { option, value }: Choice): Settings | Failure {
+  const { catalog, shown } = settings
+  const unknown = (known: readonly string[]): Failure => {
+    const some = known.length > 20 ? `${known.slice(0, 20).join(", ")} and ${known.length - 20} more` : known.join(", ")
+    return invalid(`There is no ${option} ${JSON.stringify(value)}. Choose from ${some}.`)
   }
-
-  get choices(): Choices {
-    return { models: this.catalog.models, agents: this.catalog.agents, selection: this.shown, approval: this.approval }
-  }
-
-  get model(): Model | undefined {
-    return this.catalog.models.find(({ id }) => id === this.due.model)
-  }
-
-  /** Changes what is shown, or says why not. */
-  choose(option: string, value: unknown): Failure | undefined {
-    const { catalog, shown } = this
-    const refuse = (known: readonly string[]): Failure => {
-      const some =
-        known.length > 20 ? `${known.slice(0, 20).join(", ")} and ${known.length - 20} more` : known.join(", ")
-      return invalid(`There is no ${option} ${JSON.stringify(value)}. Choose from ${some}.`)
+  const showing = (selection: Selection): Settings => ({ ...settings, shown: selection, changed: true })
+  switch (option) {
+    case "model": {
+      const named = catalog.models.find(({ id }) => id === value)
+      const model =
+        named ?? catalog.models.find(({ id, variants }) => variants.some((name) => `${id}/${name}` === value))
+      if (!model) return unknown(catalog.models.map(({ id }) => id))
+      const kept = model.id === shown.model ? shown.variant : undefined
+      return showing({ ...shown, model: model.id, variant: named ? kept : String(value).slice(model.id.length + 1) })
     }
-    switch (option) {
-      case "model": {
-        const named = catalog.models.find(({ id }) => id === value)
-        const model =
-          named ?? catalog.models.find(({ id, variants }) => variants.some((name) => `${id}/${name}` === value))
-        if (!model) return refuse(catalog.models.map(({ id }) => id))
-        const kept = model.id === shown.model ? shown.variant : undefined
-        this.shown = { ...shown, model: model.id, variant: named ? kept : String(value).slice(model.id.length + 1) }
-        return undefined
-      }
-      case "effort": {
-        const variants = catalog.models.find(({ id }) => id === shown.model)?.variants ?? []
-        const variant = variants.find((name) => name === value)
-        if (!variant && value !== DEFAULT_EFFORT) return refuse([DEFAULT_EFFORT, ...variants])
-        this.shown = { ...shown, variant }
-        return undefined
-      }
-      case "mode": {
-        const agent = catalog.agents.find((known) => known.agent === value)
-        if (!agent) return refuse(catalog.agents.map((known) => known.agent))
-        const { model, variant } = agent.model && agent.agent !== shown.agent ? agent : shown
-        this.shown = { agent: agent.agent, model, variant }
-        return undefined
-      }
-      case "approval": {
-        const approval = APPROVALS.find((name) => name === value)
-        if (!approval) return refuse(APPROVALS)
-        this.approval = approval
-        return undefined
-      }
-      default:
-        return invalid(`There is no config option "${option}". Choose from model, effort, mode, approval.`)
+    case "effort": {
+      const variants = modelOf(settings, shown)?.variants ?? []
+      const variant = variants.find((name) => name === value)
+      return variant || value === DEFAULT_EFFORT
+        ? showing({ ...shown, variant })
+        : unknown([DEFAULT_EFFORT, ...variants])
     }
-  }
-
-  /** Tells the server what is due, if it holds something else. */
-  apply(): Task {
-    const { context } = this
-    const select = Effect.suspend(() => context.backend.select(context.ref, this.held, this.due))
-    return Effect.suspend(() =>
-      same(this.held, this.due) ? Effect.void : this.lane.run(Effect.map(select, (held) => void (this.held = held))),
-    )
-  }
-
-  /** What a turn that starts now runs with. */
-  forTurn(): Selection {
-    this.prompted = same(this.held, this.due) ? undefined : this.due
-    return this.due
-  }
-
-  /** Takes over a change that another client or the agent has made. */
-  follow(selection?: Selection): Task {
-    const { context } = this
-    const now = selection
-      ? Effect.succeed(selection)
-      : Effect.map(context.backend.get(context.ref), (info) => info.selection)
-    const adopt = (held: Selection): void => {
-      if (same(held, this.held)) return
-      const ours = this.prompted !== undefined && same(held, this.prompted)
-      this.held = held
-      this.prompted = undefined
-      const next = withDefaults(this.catalog, held)
-      if (ours || this.shown !== this.due || same(next, this.shown)) return
-      this.shown = this.due = next
-      this.announce()
+    case "mode": {
+      const agent = catalog.agents.find((known) => known.agent === value)
+      if (!agent) return unknown(catalog.agents.map((known) => known.agent))
+      const { model, variant } = agent.model && agent.agent !== shown.agent ? agent : shown
+      return showing({ agent: agent.agent, model, variant })
     }
-    return this.lane.run(Effect.map(now, adopt))
+    case "approval": {
+      const approval = APPROVALS.find((name) => name === value)
+      return approval ? { ...settings, approval } : unknown(APPROVALS)
+    }
+    default:
+      return invalid(`There is no config option "${option}". Choose from model, effort, mode, approval.`)
   }
+}
 
-  /** Tells the editor of new models, agents and commands. */
-  refresh(): Task {
-    const { context } = this
-    return Effect.map(context.backend.catalog(context.ref.cwd), (catalog) => {
-      const before = this.catalog
-      if (catalog === before) return
-      this.catalog = catalog
-      const differs = (key: keyof Catalog): boolean => JSON.stringify(before[key]) !== JSON.stringify(catalog[key])
-      if (!this.shown.model) this.shown = this.due = withDefaults(catalog, this.shown)
-      if (differs("models") || differs("agents")) this.announce()
-      if (differs("commands")) this.announceCommands()
-    })
+/** Makes those of the choices that can be made. */
+export function startWith(
+  settings: Settings,
+  choices: readonly Choice[],
+): Pick<Settings, "refused"> & { settings: Settings } {
+  const refused: Settings["refused"] = []
+  for (const choice of choices) {
+    const next = chosen(settings, choice)
+    if (next instanceof Failure) refused.push({ choice, cause: next })
+    else settings = next
   }
+  return { settings, refused }
+}
 
-  announce(): void {
-    this.context.editor.send({ type: "choices", choices: this.choices })
+export function choose(state: State, request: RequestOf<"choose">): void {
+  const next = chosen(state.settings, request.choice)
+  if (next instanceof Failure) {
+    state.serving = true
+    return start(state, "request", refuseChoice, { request, cause: next })
   }
+  state.settings = next
+  if (next.changed && canSelect(state) && !state.jobs.has("select")) {
+    state.serving = true
+    start(state, "select", select, { from: next.held, to: next.shown, request })
+  } else confirm(state, request)
+}
 
-  announceCommands(): void {
-    this.context.editor.send({ type: "commands", commands: allCommands(this.catalog.commands) })
+function confirm(state: State, request: RequestOf<"choose">): void {
+  if (request.announce) announceChoices(state)
+  respond(state, request, choicesOf(state.settings))
+  served(state)
+}
+
+const refuseChoice: Job<{ request: RequestOf<"choose">; cause: Failure }> = {
+  // Requests that have been read by now are on their way here.
+  run: () => Effect.sleep(1),
+  done(state, _, { request, cause }) {
+    refuse(state, request, cause)
+    served(state)
+    refuseBehind(state, request.choice.option, cause)
+  },
+}
+
+/** A prompt that was sent without waiting for a setting counted on it, and must not run without. */
+export function refuseBehind(state: State, option: string, { message }: Failure): void {
+  const again = state.requests.findIndex((request) => request.type === "choose" && request.choice.option === option)
+  for (const request of state.requests.slice(0, again < 0 ? undefined : again)) {
+    if (request.type !== "prompt") continue
+    state.requests.splice(state.requests.indexOf(request), 1)
+    refuse(state, request, invalid(`The prompt was not sent, because a setting before it failed: ${message}`))
   }
+}
+
+const canSelect = ({ backend, feedDown, turn, queue, closed }: State): boolean =>
+  backend !== undefined && !feedDown && !closed && turn?.origin !== "prompt" && queue.length === 0
+
+/** A change waits behind the prompts that were sent before it. */
+export function advanceSettings(state: State): void {
+  const { changed, held, shown } = state.settings
+  if (changed && canSelect(state)) ensure(state, "select", select, { from: held, to: shown })
+}
+
+const select: Job<{ from: Selection; to: Selection; request?: RequestOf<"choose"> }, Selection> = {
+  // If this fails, the next prompt makes the change or fails in its stead.
+  run: ({ backend, ref }, { from, to }) => Effect.orElseSucceed(backend.select(ref, from, to), () => from),
+  done(state, held, { to, request }) {
+    state.settings.held = held
+    state.settings.changed = state.settings.shown !== to
+    if (request) confirm(state, request)
+  },
+}
+
+/** Takes over a change that another client or the agent has made. Without a selection it has to be looked up. */
+export function followSelection(state: State, held?: Selection): void {
+  const { settings, jobs } = state
+  if (!held) return start(state, "look up selection", lookUp, settings.held)
+  if (isSameSelection(held, settings.held) || jobs.has("select") || jobs.has("prepare")) return
+  const ours = settings.prompted !== undefined && isSameSelection(held, settings.prompted)
+  settings.held = held
+  settings.prompted = undefined
+  const next = withDefaults(settings.catalog, held)
+  if (ours || settings.changed || isSameSelection(next, settings.shown)) return
+  settings.shown = next
+  announceChoices(state)
+}
+
+const lookUp: Job<Selection, Selection> = {
+  run: ({ backend, ref }) => Effect.map(backend.get(ref), ({ selection }) => selection),
+  // A change of ours since the look makes it stale.
+  done: (state, selection, held) => followSelection(state, state.settings.held === held ? selection : undefined),
+}
+
+export const refreshCatalog = (state: State): void => start(state, "catalog", readCatalog, undefined)
+
+const readCatalog: Job<void, Catalog> = {
+  run: ({ backend, ref }) =>
+    Effect.delay(
+      Effect.suspend(() => backend.catalog(ref.cwd)),
+      CATALOG_DEBOUNCE_MS,
+    ),
+  done: useCatalog,
+}
+
+/** Tells the editor of new models, agents and commands. */
+export function useCatalog(state: State, catalog: Catalog): void {
+  const { settings } = state
+  const before = settings.catalog
+  if (catalog === before) return
+  settings.catalog = catalog
+  const differs = (key: keyof Catalog): boolean => JSON.stringify(before[key]) !== JSON.stringify(catalog[key])
+  if (!settings.shown.model) settings.shown = withDefaults(catalog, settings.shown)
+  if (differs("models") || differs("agents")) announceChoices(state)
+  if (differs("commands")) announceCommands(state)
+}
+
+/** With a prompt, since some editors show nothing between turns. */
+export function warnOfConfiguration(state: State): void {
+  const { catalog, warned } = state.settings
+  for (const text of catalog.warnings) if (!warned.has(text) && warned.add(text)) warn(state, text)
+}
+
+export const announceChoices = (state: State): void =>
+  send(state, { type: "choices", choices: choicesOf(state.settings) })
+
+export function announceCommands(state: State): void {
+  send(state, { type: "commands", commands: allCommands(state.settings.catalog.commands) })
 }

@@ -197,7 +197,7 @@ export class Editor extends EventEmitter {
     const waiting = frame.method ? undefined : this.#waiting.get(frame.id)
     if (!this.#options.lean) {
       this.frames.push(frame)
-      this.#check(frame, waiting?.method)
+      this.#check(frame, waiting?.method, waiting?.sessionId)
     }
     if (waiting) this.#waiting.delete(frame.id)
     waiting?.resolve(frame)
@@ -211,14 +211,14 @@ export class Editor extends EventEmitter {
     this.write({ id: ask.id, result: await this.onAsk(ask.params, ask) })
   }
 
-  #check(frame, answers?: string) {
+  #check(frame, answers?: string, about?: string) {
     const complain = (problem?: string | false) =>
       problem && this.problems.push(`${problem}: ${JSON.stringify(frame).slice(0, 400)}`)
     complain(problemWith(this.protocol, frame, answers))
     complain(
       !frame.method && !answers && typeof frame.id === "number" && frame.id <= this.lastId && "A second response",
     )
-    if (frame.result?.sessionId) this.#sessions.add(frame.result.sessionId)
+    if (frame.result) this.#sessions.add(frame.result.sessionId ?? about)
     const { sessionId, update } = frame.method === "session/update" ? frame.params : ({} as any)
     if (!update) return
     const mine = [...this.#waiting.values()].filter((request) => request.sessionId === sessionId)

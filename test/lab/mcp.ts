@@ -10,7 +10,9 @@ export const stdioServer = (name: string, env: Record<string, string>) => ({
 })
 
 /** The tagged names of the editor's servers, as far as a request to the model shows them. */
-export const serversIn = (request): string[] => [...new Set(JSON.stringify(request).match(/[a-z]+_acp[0-3]{10}/g))]
+export const serversIn = (request): string[] => [
+  ...new Set(JSON.stringify(request).match(/[a-z]+(_acp[0-3]{10}|X[\da-f]{5}(?=_))/g)),
+]
 
 /** A step that calls a tool of the first of them, unless another is named. 2.x calls them from a script. */
 export const callTool = (lab: Lab, tool: string, named?: string) => (request) => {

@@ -45,7 +45,7 @@ export class Shown {
       const call = calls.get(id) ?? { toolCallId: id, output: "", content: [] }
       calls.set(id, call)
       if (sessionUpdate === "terminal_output_chunk") call.output += Buffer.from(fields.data, "base64")
-      else Object.assign(call, fields)
+      else Object.assign(call, fields, fields.output && { output: atob(fields.output.data) })
       call.output += (_meta?.terminal_output ?? _meta?.terminal_output_delta)?.data ?? ""
       call.exit = _meta?.terminal_exit?.exit_code ?? fields.exitStatus?.exitCode ?? call.exit
       call.words = call.content.map((item) => item.content?.text ?? "").join("\n")

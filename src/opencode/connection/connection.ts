@@ -1,15 +1,41 @@
 // Our hold on one server: requests with deadlines and retries, and a feed that reconnects until the server is lost.
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
-import { SILENT_MS, type Task } from "../../session/ports/backend.ts"
+import * as Fiber from "effect/Fiber"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
 import { Failure, failure } from "../../session/model/failure.ts"
-import { Feed } from "./feed.ts"
-import type { Address, Http } from "./http.ts"
+import { asFailure } from "../../session/model/log.ts"
+import { SILENT_MS, type Backend, type Task } from "../../session/ports/backend.ts"
 import { identify, type Identity } from "../server/identify.ts"
+import { Feed } from "./feed.ts"
+import { NEW_CONNECTION, type Address, type Cancellation, type Http } from "./http.ts"
 import { Router } from "./router.ts"
+import { Malformed } from "./shape.ts"
 
-export type Request<A> = (options: { readonly signal: AbortSignal }) => Promise<A>
+/** The clients pass these on to our transport untouched. */
+export interface RequestOptions {
+  readonly signal: AbortSignal & Cancellation
+  readonly headers?: Record<string, string>
+}
+
+export type Request<A> = (options: RequestOptions) => Promise<A>
+
+/** An "always" answer, where the server would forget it. */
+export interface Always {
+  readonly cwd: string
+  readonly action: string
+  readonly patterns: readonly string[]
+}
+
+export interface Served {
+  readonly backend: Backend
+  readonly feed: FeedFormat
+  /** It runs MCP servers, which may hold state. */
+  usesMcp(this: void): boolean
+}
+
+export type MakeBackend = (connection: Connection) => Effect.Effect<Served>
 
 export interface FeedFormat {
   readonly path: string
@@ -22,10 +48,11 @@ export interface FeedFormat {
 
 export interface ConnectionOptions {
   readonly reconnectMs: number
-  /** We started it, so its files are ours too. */
-  readonly own?: boolean
+  readonly kind: Backend["kind"]
+  /** Those given to earlier private servers, and to this one. */
+  readonly always?: Always[]
   /** Where the server is now, if it can move. */
-  readonly find?: () => Promise<Address | undefined>
+  readonly find?: () => Address | undefined
 }
 
 export const REQUEST_MS = 60_000
@@ -33,7 +60,7 @@ const PROBE_MS = 5000
 /** A machine that has slept must not give up on the first try after it wakes. */
 const MIN_ATTEMPTS = 3
 
-const backoffMs = (attempt: number): number => Math.min(1000, 25 * 2 ** attempt)
+const BACKOFF = Schedule.min([Schedule.exponential(25), Schedule.spaced(1000)])
 
 export class Connection {
   readonly router = new Router()
@@ -53,6 +80,11 @@ export class Connection {
   /** Waits while the feed is down. */
   readonly ready: Task = Effect.suspend(() => Deferred.await(this.connected))
   readonly lost: Effect.Effect<Failure> = Deferred.await(this.end)
+
+  /** It runs on this machine, as far as can be told. */
+  get isLocal(): boolean {
+    return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(this.http.address.url).hostname)
+  }
 
   get isLost(): boolean {
     return Deferred.isDoneUnsafe(this.end)
@@ -87,7 +119,8 @@ export class Connection {
   submit<A>(request: Request<A>, lasting = false): Task<A> {
     const send = Effect.suspend(() => {
       this.feed?.expectEvents()
-      return lasting ? attempt(request) : this.once(request)
+      const fresh: Request<A> = (options) => request({ ...options, headers: NEW_CONNECTION })
+      return lasting ? attempt(fresh) : this.once(fresh)
     })
     return Effect.andThen(this.ready, send)
   }
@@ -97,19 +130,16 @@ export class Connection {
     let opened = Deferred.makeUnsafe<void>()
     let unsure = false
     let greetings = 0
-    /** What the feed has failed to say is in the stored record. */
-    const missed = (): void => {
-      this.router.broadcast({ type: "gap" })
-      this.router.broadcast({ type: "restored", restarted: false })
-    }
     const event = (data: string): void => {
       this.http.trace?.("from opencode", { event: data })
-      if (unsure) missed()
+      if (unsure) this.router.missed()
       unsure = false
       try {
         receive(JSON.parse(data))
-      } catch {
-        missed()
+      } catch (thrown) {
+        const cause = failureOf(thrown)
+        if (cause.errorName === "internal") this.router.broadcast({ type: "defect", failure: cause })
+        else this.router.missed()
       }
     }
     const greeted = (): void => {
@@ -120,20 +150,18 @@ export class Connection {
     const feed = new Feed(this.http, { path, heartbeatMs, event, opened: greeted })
     this.feed = feed
     /** Gives the wait for the connection's end. */
-    const connect = Effect.suspend(() => {
-      opened = Deferred.makeUnsafe()
-      const broken = Deferred.makeUnsafe<never, Failure>()
-      // It ends with its socket, which is closed when the server is lost.
-      Effect.runFork(
-        Deferred.into(
+    const connectIn = Effect.fnUntraced(function* (scope: Scope.Scope) {
+      opened = yield* Deferred.make<void>()
+      const end = Fiber.join(
+        yield* Effect.forkIn(
           attempt(({ signal }) => feed.read(signal)),
-          broken,
+          scope,
         ),
       )
-      const end = Deferred.await(broken)
-      return Effect.as(Effect.raceFirst(Deferred.await(opened), end), end)
+      return yield* Effect.as(Effect.raceFirst(Deferred.await(opened), end), end)
     })
     const keep = Effect.gen({ self: this }, function* () {
+      const connect = connectIn(yield* Effect.scope)
       let broken = yield* retried(connect, 0, () => !this.isLost)
       for (;;) {
         Deferred.doneUnsafe(this.connected, Effect.void)
@@ -146,7 +174,7 @@ export class Connection {
         this.router.broadcast({ type: "restored", restarted: this.identity.pid !== pid })
       }
     })
-    return Effect.catch(keep, (cause) => Effect.sync(() => this.lose(cause)))
+    return Effect.catch(Effect.scoped(keep), (cause) => Effect.sync(() => this.lose(cause)))
   }
 
   private reconnect<A>(connect: Task<A>): Task<A> {
@@ -154,7 +182,7 @@ export class Connection {
     const text = `Lost the connection to opencode. Trying again for up to ${reconnectMs / 1000} s.`
     const tell = Effect.sync(() => this.router.broadcast({ type: "outage", text }))
     const look = probe(this.http, async (options) => {
-      this.http.address = (await find?.()) ?? this.http.address
+      this.http.address = find?.() ?? this.http.address
       return identify(this.http, options.signal, this.identity.major)
     })
     const once = Effect.flatMap(look, (identity) => {
@@ -174,33 +202,42 @@ export const probe = <A>(http: Http, request: Request<A>): Task<A> => within(PRO
 
 /** Tries again with backoff, until both the time is up and there have been a few attempts. */
 export function retried<A>(task: Task<A>, forMs: number, again: (cause: Failure, attempt: number) => boolean): Task<A> {
-  return Effect.gen(function* () {
-    const start = performance.now()
-    for (let tries = 0; ; tries++) {
-      const result = yield* Effect.result(task)
-      if (Result.isSuccess(result)) return result.success
-      const exhausted = tries + 1 >= MIN_ATTEMPTS && performance.now() - start >= forMs
-      if (exhausted || !again(result.failure, tries)) return yield* result.failure
-      yield* Effect.sleep(backoffMs(tries))
-    }
-  })
+  const goesOn = ({ input, attempt: tries, elapsed }: Schedule.InputMetadata<Failure>): boolean =>
+    (tries < MIN_ATTEMPTS || elapsed < forMs) && again(input, tries - 1)
+  return Effect.retry(task, BACKOFF.pipe(Schedule.setInputType<Failure>(), Schedule.while(goesOn)))
 }
 
 const within = <A>(ms: number, http: Http, request: Request<A>): Task<A> =>
-  Effect.timeoutOrElse(attempt(request), {
-    duration: ms,
-    orElse: () => http.unreachable(`no answer in ${ms / 1000} s`),
+  attempt(request, { ms, late: () => http.unreachable(`no answer in ${ms / 1000} s`) })
+
+const attempt = <A>(request: Request<A>, deadline?: { ms: number; late(): Failure }): Task<A> =>
+  Effect.callback((resume) => {
+    const signal = { aborted: false, onabort: null } as Cancellation
+    const abort = (): void => {
+      clearTimeout(timer)
+      signal.aborted = true
+      signal.onabort?.()
+    }
+    const timer = deadline && setTimeout(() => (resume(Effect.fail(deadline.late())), abort()), deadline.ms)
+    const settle = (result: Task<A>): void => (clearTimeout(timer), resume(result))
+    request({ signal } as RequestOptions).then(
+      (value) => settle(Effect.succeed(value)),
+      (thrown) => settle(Effect.fail(failureOf(thrown))),
+    )
+    return Effect.sync(abort)
   })
 
-const attempt = <A>(request: Request<A>): Task<A> =>
-  Effect.tryPromise({ try: (signal) => request({ signal }), catch: failureOf })
-
-/** The clients wrap what our fetch throws. Anything else comes from reading a response. */
+/** The 2.x client wraps what our transport throws, and has an error of its own for a body that it cannot read. */
 export function failureOf(thrown: unknown): Failure {
   const cause = thrown instanceof Error && thrown.cause instanceof Failure ? thrown.cause : thrown
-  if (cause instanceof Failure) return cause
+  const unreadable =
+    cause instanceof Malformed ||
+    cause instanceof SyntaxError ||
+    (cause instanceof Error && cause.name === "ClientError")
   // The cause's own message may quote the body, and a listing of providers holds keys.
-  return failure("server.malformed", "opencode sent a response that could not be read.", "unknown")
+  return unreadable
+    ? failure("server.malformed", "opencode sent a response that could not be read.", "unknown")
+    : asFailure(cause)
 }
 
 /** For a request that may find nothing. */
@@ -208,10 +245,4 @@ export const orMissing = (thrown: unknown): undefined => {
   const cause = failureOf(thrown)
   if (cause.status === 404 && cause.errorName !== "session.not-found") return undefined
   throw cause
-}
-
-/** Makes a wrong shape fail where it enters. */
-export function text(value: unknown): string {
-  if (typeof value === "string") return value
-  throw new TypeError("Expected a string")
 }

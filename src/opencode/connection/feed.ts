@@ -1,7 +1,7 @@
 // One connection to the event feed, read at full speed until it breaks.
 import type { IncomingMessage } from "node:http"
 import { createParser } from "eventsource-parser"
-import type { Http } from "./http.ts"
+import type { Cancellation, Http } from "./http.ts"
 
 export interface FeedOptions {
   readonly path: string
@@ -32,12 +32,10 @@ export class Feed {
   }
 
   /** Only ever rejects. */
-  async read(signal: AbortSignal): Promise<never> {
+  async read(signal: Cancellation): Promise<never> {
     const { path, heartbeatMs, opened, event } = this.options
-    const late = new AbortController()
-    const deadline = setTimeout(() => late.abort(), CONNECT_MS)
-    signal.addEventListener("abort", () => late.abort())
-    const response = await this.http.open(path, { signal: late.signal }).finally(() => clearTimeout(deadline))
+    const deadline = setTimeout(() => signal.onabort?.(), CONNECT_MS)
+    const response = await this.http.open(path, { signal }).finally(() => clearTimeout(deadline))
     let first = true
     const parser = createParser({
       onEvent({ data }) {

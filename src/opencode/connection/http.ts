@@ -1,35 +1,49 @@
-// HTTP over node:http, with an agent of our own. The global fetch costs 30 ms and 8 MB to load, gives up on a
+// HTTP over node:http, with agents of our own. The global fetch costs 30 ms and 8 MB to load, gives up on a
 // response after five minutes, and may be sent through a proxy.
-import { once } from "node:events"
 import http, { type IncomingMessage } from "node:http"
-import { clipped } from "../../session/model/content.ts"
 import { Failure, failure } from "../../session/model/failure.ts"
 import type { Trace } from "../../session/model/secrets.ts"
+import { refusalOf } from "./refusal.ts"
 
 export interface Address {
   readonly url: string
   readonly username?: string
   readonly password?: string
+  /** For a proxy before it. */
+  readonly headers?: Readonly<Record<string, string>>
 }
 
-interface Init {
+export interface Init {
   readonly method?: string
-  readonly headers?: HeadersInit
+  readonly headers?: Readonly<Record<string, string>>
   readonly body?: unknown
-  readonly signal?: AbortSignal | null
+  readonly signal?: Cancellation
 }
 
-/** The clients are given this origin, since a server's address can change when it restarts. */
-export const ORIGIN = "http://opencode"
+/** As much of an `AbortSignal` as a request needs. A real one costs a tenth of a request's CPU. */
+export interface Cancellation {
+  aborted: boolean
+  onabort: (() => void) | null
+}
+
+export interface Answered {
+  readonly status: number
+  readonly headers: IncomingMessage["headers"]
+  readonly body: string
+}
+
+/** A server that wakes from a stall closes its idle connections before it reads what has come in on them. */
+export const NEW_CONNECTION = { connection: "close" }
 
 /** A connection is dropped before the server would drop it, so that no request races that. */
 const FREE_SOCKET_MS = 3000
 const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"])
+const BAD_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/
 
 export class Http {
   address: Address
   readonly trace?: Trace
-  private agent?: http.Agent
+  private agents?: { readonly kept: http.Agent; readonly single: http.Agent }
   private closed?: Failure
 
   constructor(address: Address, trace?: Trace) {
@@ -40,49 +54,54 @@ export class Http {
   /** Ends all requests, and fails them and every later one with this cause. */
   close(cause: Failure): void {
     this.closed = cause
-    this.agent?.destroy()
+    this.agents?.kept.destroy()
+    this.agents?.single.destroy()
   }
 
-  /** As much of `fetch` as the opencode clients use. It rejects with a `Failure` for an error status too. */
-  readonly fetch = (async (input: URL | (Init & { url: string }), init: Init = {}) => {
-    const path = ("url" in input ? input.url : input.href).slice(ORIGIN.length)
-    const response = await this.open(path, "url" in input ? input : init)
+  /** Rejects with a `Failure`, for an error status too. */
+  async request(path: string, init?: Init): Promise<Answered> {
+    const response = await this.open(path, init)
     const body = await this.textOf(response)
     this.trace?.("from opencode", { path, status: response.statusCode, body })
-    return lightResponse(response, body)
-  }) as typeof fetch
+    return { status: response.statusCode ?? 0, headers: response.headers, body }
+  }
 
   /** Resolves with the headers of a successful response. */
   async open(path: string, { method = "GET", headers, body, signal }: Init = {}): Promise<IncomingMessage> {
     const { url, username = "opencode", password } = this.address
     const transport = url.startsWith("https:") ? await import("node:https") : http
     if (this.closed) throw this.closed.with({ accepted: false })
-    this.agent ??= new transport.Agent({ keepAlive: true, timeout: FREE_SOCKET_MS })
+    if (signal?.aborted) throw this.unreachable("aborted", false)
+    this.agents ??= {
+      kept: new transport.Agent({ keepAlive: true, timeout: FREE_SOCKET_MS }),
+      single: new transport.Agent(),
+    }
     this.trace?.("to opencode", { url, method, path, body })
-    const request = transport.request(url.replace(/\/$/, "") + path, {
-      method,
-      agent: this.agent,
-      auth: password === undefined ? undefined : `${username}:${password}`,
-      headers: headers && Object.fromEntries(new Headers(headers)),
-      signal: signal ?? undefined,
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const options = {
+        method,
+        agent: headers?.connection === NEW_CONNECTION.connection ? this.agents?.single : this.agents?.kept,
+        auth: password === undefined ? undefined : `${username}:${password}`,
+        headers: { ...this.address.headers, ...headers },
+      }
+      // An error after the headers reaches whoever reads the body.
+      const request = transport.request(url.replace(/\/$/, "") + path, options, resolve)
+      request.on("error", (cause) => reject(this.broken(cause))).end(body)
+      if (signal) signal.onabort = () => request.destroy()
     })
-    // An error after the headers reaches whoever reads the body.
-    request.on("error", () => {}).end(body)
-    const [response] = (await once(request, "response").catch((cause) => this.broken(cause))) as [IncomingMessage]
     const status = response.statusCode ?? 0
     if (status < 300) return response
-    const refusal = refusalOf(status, await this.textOf(response), url)
+    const refusal = refusalOf(status, await this.textOf(response), url, response.headers.location)
     this.trace?.("from opencode", { path, status, error: refusal.message })
     throw refusal
   }
 
   textOf(response: IncomingMessage): Promise<string> {
-    const whole = new Promise<string>((resolve, reject) => {
+    return new Promise<string>((resolve, reject) => {
       let text = ""
       response.setEncoding("utf8").on("data", (chunk: string) => (text += chunk))
-      response.on("end", () => resolve(text)).on("error", reject)
+      response.on("end", () => resolve(text)).on("error", (cause) => reject(this.broken(cause)))
     })
-    return whole.catch((cause) => this.broken(cause))
   }
 
   unreachable(reason: string, sent = true): Failure {
@@ -90,44 +109,22 @@ export class Http {
     return (this.closed ?? failure("server.unreachable", text)).with({ accepted: sent ? "unknown" : false })
   }
 
-  private broken({ code, message }: NodeJS.ErrnoException): never {
-    throw this.unreachable(code ?? message, !NEVER_SENT.has(code ?? ""))
+  private broken({ code = "", message }: NodeJS.ErrnoException): Failure {
+    const { url } = this.address
+    if (BAD_CERTIFICATE.test(code)) {
+      const text = `The certificate of ${url} is not trusted (${message}).`
+      return failure(
+        "server.certificate",
+        `${text} If it comes from your own authority, name that in NODE_EXTRA_CA_CERTS.`,
+        false,
+      )
+    }
+    if (code === "EPROTO" || code.startsWith("ERR_SSL"))
+      return failure(
+        "server.certificate",
+        `${url} does not speak TLS as expected. Check whether it is http:// or https://.`,
+        false,
+      )
+    return this.unreachable(code || message, !NEVER_SENT.has(code))
   }
 }
-
-function lightResponse({ statusCode, headers }: IncomingMessage, body: string): Partial<Response> {
-  return {
-    ok: true,
-    status: statusCode,
-    headers: { get: (name) => String(headers[name.toLowerCase()] ?? "") || null } as Headers,
-    text: async () => body,
-    json: async () => JSON.parse(body) as unknown,
-  }
-}
-
-function refusalOf(status: number, body: string, url: string): Failure {
-  const { _tag, message, data } = errorIn(body)
-  const said = firstLine(message ?? data?.message ?? `HTTP status ${status}`)
-  const as = (errorName: string, text: string): Failure =>
-    new Failure({ errorName, message: text, status, accepted: status < 500 ? false : "unknown" })
-  if (status === 401)
-    return as(
-      "server.password",
-      `The opencode server at ${url} refused the password. Set OPENCODE_PASSWORD to its password.`,
-    )
-  if (_tag === "SessionNotFoundError" || /^session not found/i.test(said)) return as("session.not-found", said)
-  if (status >= 502 && status <= 504)
-    return as("server.unreachable", `The opencode server at ${url} is out of reach (${said}).`)
-  return as("server.error", `opencode answered: ${said}`)
-}
-
-function errorIn(body: string): { _tag?: string; message?: string; data?: { message?: string } } {
-  try {
-    return JSON.parse(body) ?? {}
-  } catch {
-    return {}
-  }
-}
-
-/** Later lines are stack frames, or the values of a failed query. */
-export const firstLine = (text: unknown): string => clipped(String(text).trim().split("\n", 1)[0] ?? "", 500)

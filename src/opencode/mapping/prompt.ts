@@ -1,6 +1,7 @@
 // opencode takes a prompt as one text and a list of files. This lays blocks out that way, and back again for replay.
 import type { Block } from "../../session/model/content.ts"
-import { within } from "../../session/model/paths.ts"
+import { isUtf8 } from "node:buffer"
+import { respell, within, type Spelling } from "../../session/model/paths.ts"
 import { METADATA_KEY } from "./ids.ts"
 import { fileUrl, placeOf } from "./mentions.ts"
 
@@ -24,7 +25,16 @@ export interface Framed {
 const VIEWABLE = /^(image\/|application\/pdf$)/
 const dataUrl = (mime: string, base64: string): string => `data:${mime};base64,${base64}`
 
-export function frame(blocks: readonly Block[], cwd: string, framing?: string): Framed {
+const isBase64 = (data: string): boolean => data !== "" && !/[^\w+/=\s-]/.test(data)
+
+/** Whatever its type is called: JSON, YAML, SVG and source code come under many. */
+function isText({ mime, base64 }: Block & { type: "media" }): boolean {
+  if ((/^(image|audio|video)\/|pdf$/i.test(mime) && !/svg/i.test(mime)) || !isBase64(base64)) return false
+  const bytes = Buffer.from(base64, "base64")
+  return isUtf8(bytes) && !bytes.includes(0)
+}
+
+export function frame(blocks: readonly Block[], cwd: string, spellings: readonly Spelling[], framing?: string): Framed {
   const files: Attachment[] = []
   const unread: string[] = []
   const spans: Span[] = []
@@ -40,7 +50,8 @@ export function frame(blocks: readonly Block[], cwd: string, framing?: string): 
 
   blocks.forEach((block, index) => {
     if (block.type === "text") return put(block.text, {}, blocks[index - 1]?.type === "text" ? "\n" : " ")
-    const place = block.uri === undefined ? undefined : placeOf(block.uri)
+    const named = block.uri === undefined ? undefined : placeOf(block.uri)
+    const place = named && { ...named, path: respell(named.path, spellings, "server") }
     const range = place?.start ? `#L${place.start}${place.end === place.start ? "" : `-${place.end}`}` : ""
     const name = place ? (within(cwd, place.path) || place.path) + range : block.uri?.replace(/^data:.*/s, "")
     const mention = place ? `@${name}` : (name ?? "")
@@ -52,12 +63,12 @@ export function frame(blocks: readonly Block[], cwd: string, framing?: string): 
     }
     const source = { uri: block.uri, name }
     // As an attachment, so that a command's template cannot take part of it for a command to run.
-    if (block.type === "excerpt" || block.mime.startsWith("text/")) {
+    if (block.type === "excerpt" || isText(block)) {
       const base64 = block.type === "excerpt" ? Buffer.from(block.text).toString("base64") : block.base64
       files.push({ uri: dataUrl("text/plain", base64), name: name || "text", mime: "text/plain" })
       return put(mention, source)
     }
-    if (VIEWABLE.test(block.mime)) {
+    if (VIEWABLE.test(block.mime) && isBase64(block.base64)) {
       files.push({
         uri: dataUrl(block.mime, block.base64),
         name: name || block.mime.replace("/", "."),

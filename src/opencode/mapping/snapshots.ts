@@ -1,14 +1,22 @@
+import { absolute } from "../../session/model/paths.ts"
+import type { Snapshot } from "../../session/ports/store.ts"
 import { hunksOf, sideOf } from "../../session/transcript/hunks.ts"
-import { real, within } from "../../session/model/paths.ts"
 
-/** A file's old text, from diffs that have all of the file as context and name it from the project's root. */
-export function oldTextIn(
-  diffs: readonly { file?: string; patch?: string }[],
+/** From diffs that have all of each file as context, and name it from the project's root. */
+export function snapshotsIn(
+  diffs: readonly { file?: string; patch?: string; status?: string }[],
   root: string,
-  path: string,
-): string | undefined {
-  const names = [within(root, path), within(real(root), real(path))].map((name) => name?.replaceAll("\\", "/"))
-  const patch = diffs.find(({ file }) => file !== undefined && names.includes(file))?.patch
-  const [hunk, ...more] = hunksOf(patch ?? "") ?? []
-  return hunk && hunk.oldStart <= 1 && more.length === 0 ? sideOf(hunk, "old") : undefined
+): Snapshot[] {
+  return diffs.flatMap(({ file, patch = "", status }): Snapshot[] => {
+    if (file === undefined) return []
+    const path = absolute(root, file)
+    const [hunk, ...more] = hunksOf(patch) ?? []
+    // A byte that is not UTF-8 has been lost on the way.
+    if (!hunk || hunk.oldStart > 1 || more.length > 0 || patch.includes("\ufffd")) return [{ path }]
+    const [before, after] = [
+      status === "added" ? null : sideOf(hunk, "old"),
+      status === "deleted" ? null : sideOf(hunk, "new"),
+    ]
+    return [{ path, sides: { before, after } }]
+  })
 }

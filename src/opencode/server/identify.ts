@@ -1,5 +1,5 @@
 import { Failure, failure } from "../../session/model/failure.ts"
-import type { Http } from "../connection/http.ts"
+import type { Cancellation, Http } from "../connection/http.ts"
 
 export interface Identity {
   readonly major: 1 | 2
@@ -19,7 +19,7 @@ export function majorOf(version: string): 1 | 2 {
 }
 
 /** Each major serves a web page at the other's route, so it is the body that tells, and not the status. */
-export async function identify(http: Http, signal: AbortSignal, likely: 1 | 2 = 2): Promise<Identity> {
+export async function identify(http: Http, signal: Cancellation, likely: 1 | 2 = 2): Promise<Identity> {
   const routes = ["/api/info", "/global/health"]
   for (const route of likely === 2 ? routes : routes.toReversed()) {
     try {

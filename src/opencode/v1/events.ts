@@ -10,10 +10,11 @@ import type {
 } from "@opencode-ai/sdk/v2/types"
 import type { Block } from "../../session/model/content.ts"
 import type { Ask, CallFacts, Fact, Outcome } from "../../session/model/events.ts"
-import { Failure } from "../../session/model/failure.ts"
-import { firstLine } from "../connection/http.ts"
+import type { Failure } from "../../session/model/failure.ts"
+import { firstLine } from "../connection/refusal.ts"
+import { readable, turnFailure } from "../mapping/errors.ts"
 import { callId } from "../mapping/ids.ts"
-import { text } from "../connection/connection.ts"
+import { list, object, shallow, text } from "../connection/shape.ts"
 import { blockOf, unframe } from "../mapping/prompt.ts"
 import { lastSelection, titleOf } from "./info.ts"
 
@@ -27,19 +28,24 @@ const ERROR_NAMES: Readonly<Record<string, string>> = {
   ContextOverflowError: "provider.context-overflow",
   APIError: "provider.error",
 }
-const STATUS_NAMES: Readonly<Record<number, string>> = { 401: "provider.auth", 429: "provider.rate-limit" }
+const STATUS_NAMES: Readonly<Record<number, string>> = {
+  401: "provider.auth",
+  402: "provider.quota",
+  403: "provider.auth",
+  429: "provider.rate-limit",
+}
 
 export function failureOf({ name, data }: RawError): Failure {
   const {
     message = name,
-    statusCode = 0,
+    statusCode,
     responseBody = "",
-  } = data as { message?: string; statusCode?: number; responseBody?: string }
-  const clean = message.replace(responseBody, "").replace(/[:\s]+$/, "")
-  return new Failure({
-    errorName: STATUS_NAMES[statusCode] ?? ERROR_NAMES[name] ?? "unknown",
-    message: firstLine(clean || name),
-  })
+  } = object(data) as { message?: string; statusCode?: number; responseBody?: string }
+  const usedUp = /insufficient_quota|exceeded your current quota|credit balance|UsageLimitError/i.test(
+    message + responseBody,
+  )
+  const type = usedUp ? "provider.quota" : (STATUS_NAMES[statusCode ?? 0] ?? ERROR_NAMES[name] ?? "unknown")
+  return turnFailure(type, message, statusCode, responseBody)
 }
 
 /** How the execution ended, if this is its last message. A step that called tools ends one only by a reject. */
@@ -58,7 +64,7 @@ export function deliveriesTo({ parentID }: AssistantMessage, waiting: string[]):
 }
 
 export function headOf({ id, time, summary }: AssistantMessage): Fact[] {
-  const head: Fact = { type: "message", message: text(id), at: time.created }
+  const head: Fact = { type: "message", message: text(id), at: object(time).created }
   return summary ? [head, { type: "compaction", id, compaction: { status: "in_progress" } }] : [head]
 }
 
@@ -75,16 +81,25 @@ export function tailOf({ id, time, summary, finish, tokens, cost, error }: Assis
 export function retryFacts(session: string, status: SessionStatus): Fact[] {
   if (status.type !== "retry") return []
   const { message, next } = status
-  return [{ type: "retry", id: `retry ${session} ${next}`, reason: firstLine(message), waitMs: next - Date.now() }]
+  return [{ type: "retry", id: `retry ${session} ${next}`, reason: readable(message), waitMs: next - Date.now() }]
 }
 
-function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
+/** While a command runs, only its last 30,000 characters are told. Its result has more, or names a file that has all. */
+function outputOf(state: Exclude<ToolPart["state"], { status: "pending" }>): CallFacts["output"] {
+  const { output, truncated, outputPath } = state.metadata ?? {}
+  if (typeof output !== "string") return undefined
+  if (!output.startsWith("...\n\n")) return { text: output === "(no output)" ? "" : output, partial: false }
+  if (state.status === "completed" && truncated === false)
+    return { text: state.output.replace(/\n\n<shell_metadata>[^<]*<\/shell_metadata>$/, ""), partial: false }
+  return { text: output.slice(5), partial: true, file: typeof outputPath === "string" ? outputPath : undefined }
+}
+
+function callOf({ messageID, callID, tool, state: told }: ToolPart): CallFacts {
+  const state = object(told)
   const base = { id: callId(messageID, text(callID)), name: text(tool) }
   if (state.status === "pending") return base
-  const { input, metadata } = state
-  const printed = metadata?.output === "(no output)" ? "" : metadata?.output
-  const partial = typeof printed === "string" && printed.startsWith("...\n\n")
-  const output = typeof printed === "string" ? { text: partial ? printed.slice(5) : printed, partial } : undefined
+  const [input, metadata] = [shallow(state.input), shallow(state.metadata)]
+  const output = outputOf(state)
   const running = {
     ...base,
     input,
@@ -98,9 +113,15 @@ function callOf({ messageID, callID, tool, state }: ToolPart): CallFacts {
       ...running,
       end: /aborted|cancelled/i.test(state.error) ? "cancelled" : "failed",
       error: text(state.error),
+      rejected: /rejected/.test(state.error),
     }
   const files = (state.attachments ?? []).map(({ url, mime, filename }) => blockOf(url, mime, filename))
-  return { ...running, end: "completed", result: [{ type: "text", text: text(state.output) }, ...files] }
+  return {
+    ...running,
+    end: "completed",
+    endedAt: state.time?.end,
+    result: [{ type: "text", text: text(state.output) }, ...files],
+  }
 }
 
 /** A part of an assistant's message. */
@@ -123,16 +144,19 @@ export function saidFacts(id: string, parts: readonly Part[]): Fact[] {
   return blocks.length > 0 ? [{ type: "said", id, blocks }] : []
 }
 
-export function permissionOf({ id, sessionID, permission, patterns, metadata, always, tool }: PermissionRequest): Ask {
+export function permissionOf(
+  { id, sessionID, permission, patterns, metadata, always, tool }: PermissionRequest,
+  until = "opencode restarts",
+): Ask {
   return {
     type: "permission",
     id: text(id),
     session: sessionID,
     call: tool && callId(tool.messageID, tool.callID),
     action: text(permission),
-    resources: patterns.map(text),
+    resources: list(patterns).map(text),
     metadata,
-    always: always.length > 0 ? { patterns: always, scope: "in this folder until opencode restarts" } : undefined,
+    always: list(always).length > 0 ? { patterns: always, scope: `in this folder until ${until}` } : undefined,
   }
 }
 
@@ -142,12 +166,12 @@ export function questionsOf({ id, sessionID, questions, tool }: QuestionRequest)
     id: text(id),
     session: sessionID,
     call: tool && callId(tool.messageID, tool.callID),
-    questions: questions.map(({ header, question, options, multiple, custom = true }, index) => ({
+    questions: list(questions).map(({ header, question, options, multiple, custom = true }, index) => ({
       key: `q${index}`,
       title: header,
       text: question,
       type: multiple ? "multiselect" : "string",
-      options: options.map(({ label, description }) => ({ value: label, label, description })),
+      options: list(options).map(({ label, description }) => ({ value: label, label, description })),
       custom,
     })),
   }
@@ -155,22 +179,28 @@ export function questionsOf({ id, sessionID, questions, tool }: QuestionRequest)
 
 /** The session whose listeners should get the event. A birth is its parent's news. */
 export function sessionOf(event: Raw): string | undefined {
-  if (event.type === "session.created") return event.properties.info.parentID
+  if (event.type === "session.created") return object(object(event.properties).info).parentID
   return (event.properties as { sessionID?: string } | undefined)?.sessionID
 }
 
 /** Follows one session's events. */
 export class Translator {
+  private readonly until?: string
   private busy = false
   private rejected = false
   private last?: AssistantMessage
   /** Prompts that no step has answered yet, oldest first. */
   private waiting: string[] = []
 
+  /** `until` says how long an "always" lasts. */
+  constructor(until?: string) {
+    this.until = until
+  }
+
   factsOf(event: Raw): Fact[] {
     switch (event.type) {
       case "message.updated": {
-        const { info } = event.properties
+        const info = object(event.properties.info)
         if (info.role === "assistant") return this.assistant(info)
         // It comes again once it is being answered.
         if (info.summary || info.id === this.last?.parentID || this.waiting.includes(info.id)) return []
@@ -181,7 +211,7 @@ export class Translator {
         return [{ type: "withdrawn", id: text(event.properties.messageID) }]
       case "message.part.updated": {
         const { part } = event.properties
-        if (!this.waiting.includes(part.messageID)) return partFacts(part)
+        if (!this.waiting.includes(object(part).messageID)) return partFacts(part)
         if (part.type !== "text") return []
         const unread = part.synthetic && part.text.startsWith("Read tool failed")
         return unread
@@ -194,7 +224,7 @@ export class Translator {
       }
       case "session.status": {
         const { sessionID, status } = event.properties
-        if (status.type === "idle") return this.idle()
+        if (object(status).type === "idle") return this.idle()
         const started: Fact[] = this.busy ? [] : [{ type: "started" }]
         this.busy = true
         return [...started, ...retryFacts(sessionID, status)]
@@ -207,7 +237,7 @@ export class Translator {
       }
 
       case "permission.asked":
-        return [{ type: "asked", ask: permissionOf(event.properties) }]
+        return [{ type: "asked", ask: permissionOf(event.properties, this.until) }]
       case "question.asked":
         return [{ type: "asked", ask: questionsOf(event.properties) }]
       case "permission.replied":

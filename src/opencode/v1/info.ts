@@ -1,17 +1,19 @@
 // An opencode 1 session's own row in our words.
 import type { Session } from "@opencode-ai/sdk/v2/types"
-import type { Info } from "../../session/ports/backend.ts"
+import type { Info, Notes as SharedNotes } from "../../session/ports/store.ts"
 import { totalTokens } from "../../session/model/content.ts"
 import type { Selection } from "../../session/model/events.ts"
 import { METADATA_KEY } from "../mapping/ids.ts"
-import { text } from "../connection/connection.ts"
+import { object, text } from "../connection/shape.ts"
 
 /** What 1.x has no place of its own for. */
-export interface Notes {
+export interface Notes extends SharedNotes {
   readonly alias?: string
   readonly instructions?: Readonly<Record<string, string>>
   /** A fork's, until its first prompt: nothing else sets a session's model or agent. */
   readonly selection?: Selection
+  /** What `/undo` has set aside. opencode's own revert would reset files. It holds while `last` is the last message. */
+  readonly undone?: { readonly from: string; readonly last: string }
 }
 
 export const notesOf = ({ metadata }: Session): Notes => (metadata?.[METADATA_KEY] as Notes | undefined) ?? {}
@@ -28,7 +30,7 @@ export const lastSelection = ({ agent, model }: Session): Selection | undefined 
   }
 
 export function infoOf(session: Session): Info {
-  const { id, directory, cost = 0, time, agent, model, tokens } = session
+  const { id, directory, cost = 0, time, agent, model, tokens, parentID, revert } = object(session)
   const title = titleOf(session)
   const notes = notesOf(session)
   return {
@@ -38,6 +40,9 @@ export function infoOf(session: Session): Info {
     alias: notes.alias,
     selection: lastSelection(session) ?? notes.selection ?? { agent },
     cost,
+    parent: parentID,
+    archived: Boolean(object(time).archived),
+    undone: revert && { from: revert.messageID, bySnapshot: true },
     created: time.created,
     updated: time.updated,
     blank: title === undefined && !model && !(tokens && totalTokens(tokens)),

@@ -1,7 +1,7 @@
 // opencode 1's stored messages, told as the events that made them.
 import type { Message, Part } from "@opencode-ai/sdk/v2/types"
 import type { Fact } from "../../session/model/events.ts"
-import { text } from "../connection/connection.ts"
+import { text } from "../connection/shape.ts"
 import { deliveriesTo, headOf, outcomeOf, partFacts, saidFacts, tailOf } from "./events.ts"
 
 export interface StoredMessage {

@@ -1,16 +1,21 @@
 // Putting work into an opencode 1 session, and taking it out again. The call that submits blocks until the work is
 // over, which makes it the one sound sign of idle.
 import type { OpencodeClient } from "@opencode-ai/sdk/v2/client"
-import type { SessionStatus } from "@opencode-ai/sdk/v2/types"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import type { Backend, Receipt, Ref, Submission, Task } from "../../session/ports/backend.ts"
 import { failure, type Failure } from "../../session/model/failure.ts"
+import type { Task } from "../../session/ports/backend.ts"
+import type { Ref } from "../../session/ports/store.ts"
+import type { Receipt, Submission, Work } from "../../session/ports/work.ts"
 import { orMissing, REQUEST_MS, type Connection, type Request } from "../connection/connection.ts"
-import { frame } from "../mapping/prompt.ts"
 import { ignoring, refused } from "../connection/refusal.ts"
-import { strict } from "./catalog.ts"
+import { list } from "../connection/shape.ts"
+import { inputId, isOurs } from "../mapping/ids.ts"
+import { readOutput } from "../mapping/output.ts"
+import { frame } from "../mapping/prompt.ts"
+import { strict } from "./client.ts"
+import { where, type Sessions } from "./store.ts"
 
 const ABORT_POLL_MS = 25
 const POLL_MS = 250
@@ -20,26 +25,17 @@ const IDLE_POLLS = 4
 const SUSPECT_MS = 5000
 const RECENT = 20
 
-export interface Work extends Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
-  statusOf(session: Ref): Task<SessionStatus>
-}
-
 export function work(
-  client: OpencodeClient,
+  { session }: OpencodeClient,
   connection: Connection,
-  systemOf: (session: Ref) => Task<string | undefined>,
-): Work {
-  const { session } = client
+  { statusOf, beforePrompt }: Sessions,
+): Omit<Work, "asks" | "reply"> {
   const calls = new Map<string, Fiber.Fiber<unknown, Failure>>()
-  const where = ({ id, cwd }: Ref): { sessionID: string; directory: string } => ({ sessionID: id, directory: cwd })
-
-  const statusOf = ({ id, cwd }: Ref): Task<SessionStatus> =>
-    connection.ask(
-      async (options) => (await session.status({ directory: cwd }, strict(options))).data[id] ?? { type: "idle" },
-    )
   const busy = (ref: Ref): Task<boolean> => Effect.map(statusOf(ref), ({ type }) => type !== "idle")
   const recent = (ref: Ref) =>
-    connection.ask(async (options) => (await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data)
+    connection.ask(async (options) =>
+      list((await session.messages({ ...where(ref), limit: RECENT }, strict(options))).data),
+    )
   /** A failed write can leave a message with no parts. */
   const holds = (ref: Ref, messageID: string): Task<boolean> =>
     connection.ask(async (options) =>
@@ -75,6 +71,7 @@ export function work(
     const { text, files, metadata, unread } = frame(
       submission.blocks,
       ref.cwd,
+      submission.spellings,
       submission.type === "prompt" ? submission.framing : undefined,
     )
     const attached = files.map(({ uri, name, mime }) => ({ type: "file" as const, url: uri, filename: name, mime }))
@@ -99,7 +96,7 @@ export function work(
 
   const submit = Effect.fnUntraced(function* (ref: Ref, submission: Submission): Effect.fn.Return<Receipt, Failure> {
     const unsent = <A>(task: Task<A>): Task<A> => Effect.mapError(task, (cause) => cause.with({ accepted: false }))
-    const { send, unread } = requestFor(ref, submission, yield* unsent(systemOf(ref)))
+    const { send, unread } = requestFor(ref, submission, yield* unsent(beforePrompt(ref)))
     if (submission.type === "prompt" && submission.steer)
       return yield* Effect.mapBoth(connection.submit(send), {
         onSuccess: () => ({ id: submission.id, unread }),
@@ -110,20 +107,20 @@ export function work(
     const before = submission.type === "compact" ? (yield* unsent(recent(ref))).map(({ info }) => info.id) : undefined
     if (before?.length === 0)
       return yield* failure("compaction.failed", "The conversation was not compacted: it is empty.", false)
-    const isOurs = (id: string): boolean => (before ? !before.includes(id) : id === submission.id)
+    const isThis = (id: string): boolean => (before ? !before.includes(id) : id === submission.id)
     const stored: Task<string | undefined> = before
       ? Effect.map(
           recent(ref),
-          (messages) => messages.find(({ info }) => info.role === "user" && isOurs(info.id))?.info.id,
+          (messages) => messages.find(({ info }) => info.role === "user" && isThis(info.id))?.info.id,
         )
       : Effect.map(holds(ref, submission.id), (held) => (held ? submission.id : undefined))
 
     // Only a step shows that the loop runs; an abort sent before that is lost.
     const heard = Deferred.makeUnsafe<string>()
     const listening = connection.router.subscribe(ref.id, (news) => {
-      if (news.type === "delivered" && isOurs(news.id)) Deferred.doneUnsafe(heard, Effect.succeed(news.id))
+      if (news.type === "delivered" && isThis(news.id)) Deferred.doneUnsafe(heard, Effect.succeed(news.id))
     })
-    const call = Effect.runFork(connection.submit(send, true))
+    const call = yield* Effect.forkDetach(connection.submit(send, true), { startImmediately: true })
     calls.set(ref.id, call)
     const polled = Effect.repeat(
       Effect.delay(
@@ -150,10 +147,7 @@ export function work(
     const unanswered = Effect.andThen(late, () => connection.http.unreachable("no sign of the prompt"))
     const admission = Effect.raceAllFirst([Deferred.await(heard), returned, polled, unanswered])
     return {
-      id: yield* Effect.ensuring(
-        admission,
-        Effect.sync(() => listening.close()),
-      ),
+      id: yield* Effect.ensuring(admission, Effect.sync(listening)),
       unread,
     }
   })
@@ -162,10 +156,26 @@ export function work(
     for (let idle = 0; idle < IDLE_POLLS; idle = (yield* busy(ref)) ? 0 : idle + 1) yield* Effect.sleep(everyMs)
   })
 
+  const abort = Effect.fnUntraced(function* (ref: Ref) {
+    const call = calls.get(ref.id)
+    const start = performance.now()
+    for (; ; yield* Effect.sleep(ABORT_POLL_MS)) {
+      yield* connection.ask((options) => session.abort(where(ref), strict(options)))
+      const pending = call && !call.pollUnsafe() && performance.now() - start < SUSPECT_MS
+      if (!pending && !(yield* busy(ref))) return
+    }
+  })
+
   return {
     submit,
-    holds,
-    statusOf,
+    inputId,
+    isOurs,
+    isDelivered: holds,
+    // Its events carry no sequence number that a read could be checked against.
+    caughtUp: () => Effect.never,
+    // A command's output comes on the feed, and only all of a long one is in a file.
+    output: (_, file, cursor, final) => readOutput(file, cursor, final),
+    outputFile: (_, file) => Effect.succeed(file),
 
     wait: (ref) =>
       Effect.suspend(() => {
@@ -179,15 +189,7 @@ export function work(
         return Effect.map(over, () => void (calls.get(ref.id) === call && calls.delete(ref.id)))
       }),
 
-    stop: Effect.fnUntraced(function* (ref) {
-      const call = calls.get(ref.id)
-      const start = performance.now()
-      for (; ; yield* Effect.sleep(ABORT_POLL_MS)) {
-        yield* connection.ask((options) => session.abort(where(ref), strict(options)))
-        const pending = call && !call.pollUnsafe() && performance.now() - start < SUSPECT_MS
-        if (!pending && !(yield* busy(ref))) return
-      }
-    }),
+    interrupt: (sessions) => Effect.forEach(sessions, abort, { discard: true }),
 
     withdraw: Effect.fnUntraced(function* (ref, id) {
       const messages = yield* recent(ref)

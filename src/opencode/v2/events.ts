@@ -1,37 +1,40 @@
 // opencode 2's events in our words.
-import type {
-  FormInfo,
-  FormInfo1,
-  PermissionRequest,
-  SessionStructuredError,
-  ToolContent,
-  V2Event,
-} from "@opencode/client"
+import type { PermissionRequest, SessionStructuredError, ToolContent, V2Event } from "@opencode/client"
 import type { Block, Fields } from "../../session/model/content.ts"
-import type { Ask, CallFacts, Fact, Question, Report, Step, Voice } from "../../session/model/events.ts"
-import { Failure } from "../../session/model/failure.ts"
-import { firstLine } from "../connection/http.ts"
+import type { Ask, CallFacts, Fact, Report, Step, Voice } from "../../session/model/events.ts"
+import type { Failure } from "../../session/model/failure.ts"
+import { list, object, shallow, text } from "../connection/shape.ts"
+import { readable, turnFailure } from "../mapping/errors.ts"
 import { callId } from "../mapping/ids.ts"
-import { text } from "../connection/connection.ts"
 import { blockOf, unframe } from "../mapping/prompt.ts"
+import { formOf } from "./forms.ts"
 
-export const partId = (voice: Voice, ordinal: number): string => `${voice} ${ordinal.toFixed()}`
+export const partId = (voice: Voice, ordinal: number): string => `${voice} ${Number(ordinal)}`
 
-/** The provider's raw body stays behind, also where the message quotes it. */
-export function failureOf({ type, message, response }: SessionStructuredError): Failure {
-  const clean = response?.body ? message.replace(response.body, "").replace(/[:\s]+$/, "") : message
-  return new Failure({ errorName: text(type), message: firstLine(clean || type) })
+export function failureOf(error: SessionStructuredError): Failure {
+  const { type, message, status, response } = object(error)
+  return turnFailure(text(type), text(message), status, response?.body)
 }
 
-export function reportOf(metadata: Fields | undefined): Report | undefined {
-  if (metadata?.source !== "subagent" || typeof metadata.childID !== "string") return undefined
-  return { child: metadata.childID, failed: metadata.state !== "completed" }
+export function reportOf({
+  metadata = {},
+  description,
+}: {
+  metadata?: Fields
+  description?: string
+}): Report | undefined {
+  const { source: kind, childID, shellID, state, exit } = metadata
+  const source = kind === "subagent" ? childID : shellID
+  // A subagent can also send word while it is running.
+  if ((kind !== "subagent" && kind !== "shell") || typeof source !== "string" || state === "running") return undefined
+  const status = state === "completed" || state === "cancelled" ? state : "failed"
+  return { kind, source, status, about: description, exit: typeof exit === "number" ? exit : undefined }
 }
 
 export function linksOf(metadata: Fields | undefined): Pick<CallFacts, "metadata" | "child" | "shell"> {
   const { sessionID, shellID } = metadata ?? {}
   const named = (id: unknown): string | undefined => (typeof id === "string" ? id : undefined)
-  return { metadata, child: named(sessionID), shell: named(shellID) }
+  return { metadata: shallow(metadata), child: named(sessionID), shell: named(shellID) }
 }
 
 export function endOf(end: {
@@ -40,13 +43,19 @@ export function endOf(end: {
   error?: SessionStructuredError
 }): Omit<CallFacts, "id"> {
   const { content = [], metadata, error } = end
-  const result = content.map((part): Block =>
+  const result = list(content).map((part): Block =>
     part.type === "text"
       ? { type: "text", text: text(part.text) }
       : blockOf(part.uri, part.mime, part.name ?? undefined),
   )
   const links = { ...linksOf(metadata), result }
-  if (error) return { ...links, end: error.type === "aborted" ? "cancelled" : "failed", error: text(error.message) }
+  if (error)
+    return {
+      ...links,
+      end: error.type === "aborted" ? "cancelled" : "failed",
+      error: text(error.message),
+      rejected: error.type === "permission.rejected",
+    }
   const printed = result[0]?.type === "text" && result[0].text !== "(no output)" ? result[0].text : ""
   const output = { text: printed, partial: metadata?.truncated === true }
   return { ...links, end: "completed", output, background: metadata?.status === "running" || undefined }
@@ -60,8 +69,8 @@ export function saidOf(
     files?: readonly { data: string; mime: string; name?: string; source: { type: string; uri?: string } }[]
   },
 ): Fact {
-  const attached = (prompt.files ?? []).map(({ data, mime, name, source }) =>
-    blockOf(source.uri ?? `data:,${data}`, mime, name),
+  const attached = list(object(prompt).files ?? []).map(({ data, mime, name, source }) =>
+    blockOf(object(source).uri ?? `data:,${data}`, mime, name),
   )
   return { type: "said", id, blocks: unframe(text(prompt.text), attached, prompt.metadata) }
 }
@@ -75,50 +84,25 @@ export function permissionOf({ id, sessionID, action, resources, save, metadata,
     session: sessionID,
     call,
     action: text(action),
-    resources: resources.map(text),
+    resources: list(resources).map(text),
     metadata,
     always,
   }
 }
 
-export function formOf({ id, sessionID, title, metadata, fields }: FormInfo | FormInfo1): Ask {
-  const tool = metadata?.tool as { messageID: string; id: string } | undefined
-  const questions = fields.flatMap((field): Question[] => {
-    if (field.type === "external" || field.hidden) return []
-    const options = ("options" in field && field.options) || []
-    const custom = options.length === 0 || ("custom" in field && field.custom === true)
-    return [
-      {
-        key: field.key,
-        type: field.type,
-        title: field.title ?? title,
-        text: field.description ?? field.title ?? title,
-        options,
-        custom,
-      },
-    ]
-  })
-  return {
-    type: "questions",
-    id: text(id),
-    session: sessionID,
-    call: tool && callId(tool.messageID, tool.id),
-    questions,
-  }
-}
-
 /** The session whose listeners should get the event. A birth is its parent's news. */
 export function sessionOf(event: V2Event): string | undefined {
-  if (event.type === "session.created") return event.data.parentID
-  if (event.type === "form.created") return event.data.form.sessionID
+  if (event.type === "session.created") return object(event.data).parentID
+  if (event.type === "form.created") return object(object(event.data).form).sessionID
   return (event.data as { sessionID?: string } | undefined)?.sessionID
 }
 
 export function factsOf(event: V2Event): Fact[] {
   switch (event.type) {
     case "session.inbox.enqueued": {
-      const { inboxID, item } = event.data
-      const report = item.type === "synthetic" ? reportOf(item.payload.metadata) : undefined
+      const { inboxID } = event.data
+      const item = object(event.data.item)
+      const report = item.type === "synthetic" ? reportOf(object(item.payload)) : undefined
       const admitted: Fact = { type: "admitted", id: text(inboxID), report }
       return item.type === "user" ? [admitted, saidOf(inboxID, item.payload)] : [admitted]
     }
@@ -141,7 +125,7 @@ export function factsOf(event: V2Event): Fact[] {
         {
           type: "retry",
           id: `retry ${assistantMessageID} ${attempt}`,
-          reason: failureOf(error).message,
+          reason: readable(failureOf(error).message),
           waitMs: at - event.created,
         },
       ]
@@ -179,6 +163,8 @@ export function factsOf(event: V2Event): Fact[] {
     case "session.model.selected":
     case "session.agent.selected":
       return [{ type: "selected" }]
+    case "session.moved":
+      return [{ type: "moved", cwd: text(object(event.data.location).directory) }]
     case "session.deleted":
       return [{ type: "deleted" }]
     default:
@@ -237,12 +223,12 @@ function messageFactsOf(event: V2Event): Fact[] {
     case "session.tool.input.started":
       return call(event.data.id, { name: text(event.data.name) })
     case "session.tool.called":
-      return call(event.data.id, { input: { ...event.data.input } })
+      return call(event.data.id, { input: shallow({ ...event.data.input }) })
     case "session.tool.progress":
       return call(event.data.id, linksOf(event.data.metadata))
     case "session.tool.success":
     case "session.tool.failed":
-      return call(event.data.id, endOf(event.data))
+      return call(event.data.id, { ...endOf(event.data), endedAt: event.created })
     default:
       return []
   }

@@ -5,9 +5,11 @@ import type {
   SessionMessageIdle,
   SessionMessageInfo,
 } from "@opencode/client"
+import type { Fields } from "../../session/model/content.ts"
 import type { Fact, Outcome } from "../../session/model/events.ts"
 import { callId } from "../mapping/ids.ts"
-import { text } from "../connection/connection.ts"
+import { list, object, shallow, text } from "../connection/shape.ts"
+import { readable } from "../mapping/errors.ts"
 import { compactionFailure, endOf, failureOf, linksOf, partId, reportOf, saidOf, summarising } from "./events.ts"
 
 /** `startedAt` is when the latest execution began. The starts of earlier ones are not stored. */
@@ -16,18 +18,37 @@ export function recordOf(
   inbox: readonly SessionInboxInfo[],
   startedAt?: number,
 ): Fact[] {
-  const timed = inbox.map((item): { at: number; fact: Fact } => {
-    const report = item.type === "synthetic" ? reportOf(item.payload.metadata) : undefined
-    return { at: item.time.created, fact: { type: "admitted", id: item.id, report } }
+  const timed = inbox.flatMap((item): { at: number; fact: Fact }[] => {
+    const report = item.type === "synthetic" ? reportOf(object(item.payload)) : undefined
+    const facts: Fact[] = [
+      { type: "admitted", id: item.id, report },
+      ...(item.type === "user" ? [saidOf(item.id, item.payload)] : []),
+    ]
+    return facts.map((fact) => ({ at: object(item.time).created, fact }))
   })
-  if (startedAt !== undefined) timed.push({ at: startedAt, fact: { type: "started" } })
+  const resumed = messages.findLast((message) => message.type === "user" || isRestart(message))?.type === "synthetic"
+  if (startedAt !== undefined && !resumed) timed.push({ at: startedAt, fact: { type: "started" } })
   timed.sort((a, b) => a.at - b.at)
 
-  const facts: Fact[] = []
-  let cutOff = false
+  const origin = messages.find((message) => message.type === "location-switched")?.previous?.location.directory
+  const facts: Fact[] = origin === undefined ? [] : [{ type: "moved", cwd: origin }]
+  let [cutOff, restarted] = [false, false]
   for (const message of messages) {
+    // An execution that did nothing, as a move starts one or the service does, is not the end of the one before.
+    const stray =
+      message.type === "idle" &&
+      (restarted ? message.outcome === "interrupted" : cutOff && message.outcome === "succeeded")
+    if (
+      isRestart(message) ||
+      message.type === "idle" ||
+      message.type === "user" ||
+      (message.type === "assistant" && message.finish && !message.error)
+    )
+      restarted = isRestart(message)
+    if (stray || isRestart(message)) continue
     // An execution may end in the very millisecond in which the next begins.
-    const reached = message.type === "idle" && isUnderWay(facts) ? message.time.created - 1 : message.time.created
+    const reached =
+      message.type === "idle" && isUnderWay(facts) ? object(message.time).created - 1 : message.time.created
     while (timed[0] && timed[0].at <= reached) facts.push(...timed.splice(0, 1).map(({ fact }) => fact))
     // Only a new execution can follow a step that never finished.
     if (cutOff && message.type === "user") facts.push({ type: "started" })
@@ -38,17 +59,22 @@ export function recordOf(
   return facts.concat(timed.map(({ fact }) => fact))
 }
 
+const isRestart = ({ type, metadata }: SessionMessageInfo): boolean =>
+  type === "synthetic" && metadata?.notice === "restart"
+
 const isUnderWay = (facts: readonly Fact[]): boolean => facts.length > 0 && facts.at(-1)?.type !== "ended"
 
 function factsOf(message: SessionMessageInfo): Fact[] {
   const id = text(message.id)
   switch (message.type) {
     case "user":
-      return [{ type: "delivered", id }, saidOf(id, message)]
+      return [saidOf(id, message), { type: "delivered", id }]
     case "synthetic":
-      return [{ type: "delivered", id, report: reportOf(message.metadata) }]
+      return [{ type: "delivered", id, report: reportOf(message) }]
     case "assistant":
       return stepOf(message)
+    case "location-switched":
+      return [{ type: "moved", cwd: text(object(message.location).directory) }]
     case "idle":
       return [{ type: "ended", outcome: outcomeOf(message) }]
     case "compaction": {
@@ -79,13 +105,17 @@ function outcomeOf({
 function stepOf({ id: message, time, content, finish, tokens, cost, error, retry }: SessionMessageAssistant): Fact[] {
   const facts: Fact[] = [{ type: "message", message, at: time.created }]
   const ordinals = { reply: 0, thought: 0 }
-  for (const part of content) {
+  for (const part of list(content)) {
     if (part.type === "tool") {
       const { state, name } = part
-      const input = state.status === "streaming" ? undefined : state.input
+      const input = object(state).status === "streaming" ? undefined : shallow(object(state.input) as Fields)
       const rest =
         state.status === "streaming" ? {} : state.status === "running" ? linksOf(state.metadata) : endOf(state)
-      facts.push({ type: "call", message, call: { ...rest, id: callId(message, part.id), name, input } })
+      facts.push({
+        type: "call",
+        message,
+        call: { ...rest, id: callId(message, part.id), name, input, endedAt: part.time?.completed },
+      })
     } else if (part.type === "text" || part.type === "reasoning") {
       const voice = part.type === "text" ? "reply" : "thought"
       const id = partId(voice, ordinals[voice]++)
@@ -101,7 +131,7 @@ function stepOf({ id: message, time, content, finish, tokens, cost, error, retry
     facts.push({
       type: "retry",
       id: `retry ${message} ${retry.attempt}`,
-      reason: failureOf(retry.error).message,
+      reason: readable(failureOf(retry.error).message),
       waitMs: retry.at - Date.now(),
     })
   return facts

@@ -1,28 +1,36 @@
 // Putting work into an opencode 2 session, and taking it out again.
 import type { OpenCodeClient } from "@opencode/client"
 import * as Effect from "effect/Effect"
-import type { Backend, Receipt, Ref, Submission, Task } from "../../session/ports/backend.ts"
+import { createParser } from "eventsource-parser"
 import type { Failure } from "../../session/model/failure.ts"
-import { isOurs } from "../mapping/ids.ts"
+import type { Task } from "../../session/ports/backend.ts"
+import type { Ref } from "../../session/ports/store.ts"
+import type { Receipt, Submission, Work } from "../../session/ports/work.ts"
 import { orMissing, type Connection } from "../connection/connection.ts"
-import { frame, type Attachment } from "../mapping/prompt.ts"
 import { refused } from "../connection/refusal.ts"
+import { list, object, text as string } from "../connection/shape.ts"
+import { inputId, isOurs } from "../mapping/ids.ts"
+import { wholeCharacters } from "../mapping/output.ts"
+import { frame, type Attachment } from "../mapping/prompt.ts"
+import { at } from "./catalog.ts"
 import { reportOf } from "./events.ts"
 
 const POLL_MS = 50
 const WAIT_RETRY_MS = 250
-const REPORT_POLLS = 40
+const SEQUENCE_POLL_MS = 10
 
-/** Queued in an idle session, an input would wait while 2.1 first resumes a turn that was cut off. */
+/** Queued in an idle session, an input would wait for a model call on what else is in the inbox, such as a mode's reminder. */
 const deliveryOf = ({ queued }: Submission): "queue" | "steer" => (queued ? "queue" : "steer")
 
 export function work(
   client: OpenCodeClient,
   connection: Connection,
-): Pick<Backend, "submit" | "wait" | "holds" | "stop" | "withdraw" | "sweep"> {
+  sequences: ReadonlyMap<string, number>,
+): Omit<Work, "asks" | "reply"> {
   const { session } = client
-  const inbox = (sessionID: string) => connection.ask((options) => session.inbox.list({ sessionID }, options))
-  const active = connection.ask((options) => session.active(options))
+  const inbox = (sessionID: string) =>
+    connection.ask(async (options) => list(await session.inbox.list({ sessionID }, options)))
+  const active = connection.ask(async (options) => object(await session.active(options)))
   const cancel = (sessionID: string, inboxID: string): Task =>
     connection.ask((options) => session.inbox.cancel({ sessionID, inboxID }, options))
   const stored = (sessionID: string, messageID: string): Task<boolean> =>
@@ -42,15 +50,17 @@ export function work(
         client.message.list({ sessionID, limit: 20 }, options),
         session.list({ parentID: sessionID, limit: 20 }, options),
       ])
-      const delivered = messages.data.filter(({ type }) => type === "user" || type === "synthetic").toReversed()
       const all = [
-        ...delivered,
-        ...waiting.map(({ id, payload }) => ({ id, metadata: "metadata" in payload ? payload.metadata : undefined })),
+        ...list(messages.data)
+          .toReversed()
+          .flatMap((input) =>
+            input.type === "user" || input.type === "synthetic" ? [{ ...input, waits: false }] : [],
+          ),
+        ...list(waiting).flatMap(({ id, type, payload }) =>
+          "text" in payload ? [{ ...payload, id, type, waits: true }] : [],
+        ),
       ]
-      return {
-        all: all.map(({ id, metadata }) => ({ id, report: reportOf(metadata) })),
-        children: children.data.map(({ id }) => id),
-      }
+      return { all: all.filter((input) => !reportOf(input)), children: list(children.data).map(({ id }) => id) }
     })
 
   /** An attachment that the server cannot read makes it refuse the whole prompt, which then goes without it. */
@@ -59,9 +69,11 @@ export function work(
     send: (files: readonly Attachment[]) => Task<unknown>,
   ): Task<string[]> {
     return Effect.catch(Effect.as(send(files), []), (cause) => {
+      const named = files.findLast(
+        ({ uri, name }) => cause.message.includes(uri.slice(0, 300)) || cause.message.includes(`: ${name}`),
+      )
       const unreadable =
-        cause.status === 400 &&
-        files.findLast(({ uri, name }) => cause.message.endsWith(uri) || cause.message.endsWith(`: ${name}`))
+        cause.status === 400 && (named ?? (/attachment|image|file/i.test(cause.message) && files.at(-1)))
       if (!unreadable) return cause
       return Effect.map(
         withFiles(
@@ -79,11 +91,18 @@ export function work(
     submission: Submission & { type: "command" },
   ) {
     const [{ name, blocks }, delivery] = [submission, deliveryOf(submission)]
-    const { text, files, unread } = frame(blocks, cwd)
+    const { text, files, unread } = frame(blocks, cwd, submission.spellings)
     const before = yield* Effect.mapError(inputs(sessionID), (cause) => cause.with({ accepted: false }))
-    const found = Effect.map(inputs(sessionID), ({ all, children }): Receipt => {
-      const id = all.find((input) => !input.report && !before.all.some((old) => old.id === input.id))?.id
-      return id ? { id } : { child: children.find((child) => !before.children.includes(child)) }
+    const found = Effect.gen(function* () {
+      // An input that wakes the session makes it active in the same step.
+      const running = sessionID in (yield* active)
+      const { all, children } = yield* inputs(sessionID)
+      const added = all.filter(({ id }) => !before.all.some((old) => old.id === id))
+      // A plugin's command can answer by itself, with words that wait for the next prompt.
+      if (added.length > 0 && !running && added.every(({ type, waits }) => waits && type === "synthetic"))
+        return { text: added.map((input) => input.text).join("\n\n") }
+      const input = added.find(({ type }) => type === "user") ?? added[0]
+      return input ? { id: input.id } : { child: children.find((child) => !before.children.includes(child)) }
     }).pipe(Effect.mapError((cause) => cause.with({ accepted: "unknown" })))
     const sending = withFiles(files, (attached) =>
       connection.submit(
@@ -95,7 +114,12 @@ export function work(
       onSuccess: (dropped) =>
         Effect.map(found, (receipt): Receipt => ({ ...receipt, unread: [...unread, ...dropped] })),
       onFailure: (cause) =>
-        Effect.flatMap(found, (receipt) => (receipt.id || receipt.child ? Effect.succeed(receipt) : refused(cause))),
+        Effect.flatMap(found, (receipt: Receipt): Task<Receipt> => {
+          if (receipt.id || receipt.child) return Effect.succeed(receipt)
+          // It has no other way to tell its status.
+          const status = name === "goal" && text.trim() === "" && cause.status === 500
+          return status ? Effect.succeed({ text: cause.message.replace(/^opencode answered: /, "") }) : refused(cause)
+        }),
     })
   })
 
@@ -112,7 +136,7 @@ export function work(
         connection.submit((options) => session.synthetic({ ...base, text: submission.text }, options)),
         { id },
       )
-    const { text, files, metadata, unread } = frame(submission.blocks, cwd, submission.framing)
+    const { text, files, metadata, unread } = frame(submission.blocks, cwd, submission.spellings, submission.framing)
     const skills = submission.skill ? [{ id: submission.skill }] : undefined
     const steering = submission.steer ? ({ delivery: "steer", resume: false } as const) : {}
     const sending = withFiles(files, (attached) =>
@@ -123,21 +147,10 @@ export function work(
     return Effect.map(sending, (dropped) => ({ id, unread: [...unread, ...dropped] }))
   }
 
-  /** Interrupts until none of them runs, and returns those that did. */
-  const halt = Effect.fnUntraced(function* (sessions: readonly string[]) {
-    const halted = new Set<string>()
-    for (let running = sessions; ; yield* Effect.sleep(POLL_MS)) {
-      for (const sessionID of running)
-        if ((yield* connection.ask((options) => session.interrupt({ sessionID }, options))).interrupted)
-          halted.add(sessionID)
-      const busy = yield* active
-      running = sessions.filter((id) => id in busy)
-      if (running.length === 0) return halted
-    }
-  })
-
   return {
-    holds,
+    inputId,
+    isOurs,
+    isDelivered: ({ id }, input) => stored(id, input),
 
     submit(ref, submission) {
       if (submission.type === "command") return command(ref, submission)
@@ -156,19 +169,36 @@ export function work(
       }
     }),
 
-    stop: Effect.fnUntraced(function* ({ id }, background) {
-      const halted = yield* halt([id, ...background])
-      if (background.length === 0) return
-      // Each subagent's end wakes its parent with a report, a moment later.
-      const children = (yield* inputs(id)).children.filter((child) => halted.has(child))
-      for (let polls = 0; polls < REPORT_POLLS; polls++, yield* Effect.sleep(POLL_MS)) {
-        const { all } = yield* inputs(id)
-        yield* halt([id, ...background])
-        if (children.every((child) => all.some(({ report }) => report?.child === child))) break
-      }
-      for (const item of yield* inbox(id))
-        if (item.type === "synthetic" && reportOf(item.payload.metadata)) yield* cancel(id, item.id)
+    caughtUp: Effect.fnUntraced(function* ({ id }) {
+      const last = yield* connection.once(async ({ signal }) => {
+        const path = `/api/experimental/session/${encodeURIComponent(id)}/log?after=${Number.MAX_SAFE_INTEGER}`
+        let seq = Infinity
+        const onEvent = ({ data }: { data: string }): void =>
+          void (seq = (JSON.parse(data) as { seq?: number }).seq ?? seq)
+        createParser({ onEvent }).feed((await connection.http.request(path, { signal })).body)
+        return seq
+      })
+      while ((sequences.get(id) ?? -1) < last) yield* Effect.sleep(SEQUENCE_POLL_MS)
     }),
+
+    interrupt: Effect.fnUntraced(function* (sessions) {
+      for (let running = sessions; running.length > 0;) {
+        for (const { id } of running) yield* connection.ask((options) => session.interrupt({ sessionID: id }, options))
+        const busy = yield* active
+        running = sessions.filter(({ id }) => id in busy)
+        if (running.length > 0) yield* Effect.sleep(POLL_MS)
+      }
+    }),
+
+    output: (cwd, id, cursor, final) =>
+      wholeCharacters(cursor, final, (limit) =>
+        connection.ask(async (options) => {
+          const data = object((await client.shell.output({ id, ...at(cwd), cursor, limit }, options)).data)
+          return { text: string(data.output), cursor: data.cursor, size: data.size }
+        }),
+      ),
+    outputFile: (cwd, id) =>
+      connection.ask(async (options) => (await client.shell.get({ id, ...at(cwd) }, options)).data.file),
 
     withdraw: ({ id }, input) =>
       input.startsWith("msg")

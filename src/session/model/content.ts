@@ -26,7 +26,10 @@ export interface Todo {
   readonly priority: "high" | "medium" | "low"
 }
 
-export type CallStatus = "running" | "completed" | "failed" | "cancelled"
+/** A `pending` call's input is still being written. */
+export type CallStatus = "pending" | "running" | "completed" | "failed" | "cancelled"
+
+export const isOver = (status: CallStatus): boolean => status !== "pending" && status !== "running"
 
 /** A tool call as a person should see it. */
 export interface Call {
@@ -40,10 +43,14 @@ export interface Call {
   readonly changes?: readonly Change[]
   readonly result?: readonly Block[]
   readonly error?: string
-  readonly command?: { readonly line: string; readonly cwd: string; readonly exit?: number }
+  readonly command?: { readonly line: string; readonly cwd: string; readonly exit?: number; readonly shell?: string }
+  /** Its command or subagent runs on after it has returned to the model. */
+  readonly background?: boolean
+  /** When it ended, on the server's clock. */
+  readonly endedAt?: number
   readonly plan?: readonly Todo[]
-  /** It hands a task to a subagent. */
-  readonly delegates?: boolean
+  /** The task that it hands to a subagent. */
+  readonly task?: string
 }
 
 export type Fields = Readonly<Record<string, unknown>>
@@ -77,4 +84,31 @@ export function fenced(text: string, language = ""): string {
 
 export function clipped(text: string, limit: number): string {
   return text.length > limit ? `${text.slice(0, limit).replace(/[\ud800-\udbff]$/, "")}…` : text
+}
+
+/** Text that Markdown leaves as it is. An underscore inside a word, as in most names, needs no escape. */
+export const escaped = (text: string): string =>
+  text.replace(/[\\`*[\]<~]|&(?=#?\w+;)|(?<![\p{L}\p{N}_])_+|_+(?![\p{L}\p{N}_])|^[#>+-]/gmu, (marks) =>
+    marks.replace(/./g, "\\$&"),
+  )
+
+/** A Markdown code span that no backtick in the text can close. */
+export function quoted(text: string): string {
+  const line = text.replace(/[\r\n]+/g, " ")
+  const ticks = "`".repeat(1 + Math.max(0, ...(line.match(/`+/g) ?? []).map((run) => run.length)))
+  return ticks.length > 1 ? `${ticks} ${line} ${ticks}` : `\`${line}\``
+}
+
+export const textOf = (blocks: readonly Block[] = []): string =>
+  blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n")
+
+/** How deep a JSON value is nested, counted up to one more than the limit. */
+export function depthOf(value: unknown, limit: number): number {
+  let depth = 0
+  for (let level = [value]; depth <= limit; depth++) {
+    const nested = level.filter((item) => typeof item === "object" && item !== null)
+    if (nested.length === 0) break
+    level = nested.flatMap(Object.values)
+  }
+  return depth
 }

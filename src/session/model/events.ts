@@ -7,10 +7,15 @@ export type Outcome =
   | { readonly type: "failed"; readonly failure: Failure }
   | { readonly type: "interrupted"; readonly reason: "user" | "shutdown" | (string & {}) }
 
-/** Says that an input is a background subagent's report. */
+/** Says that an input tells of the end of a background subagent or shell. */
 export interface Report {
-  readonly child: string
-  readonly failed: boolean
+  readonly kind: "subagent" | "shell"
+  /** The subagent's session, or the shell's id. */
+  readonly source: string
+  readonly status: "completed" | "failed" | "cancelled"
+  /** The task, or the command. */
+  readonly about?: string
+  readonly exit?: number
 }
 
 /** The life of inputs and of the executions that take them up. */
@@ -29,13 +34,16 @@ export interface CallFacts {
   readonly end?: "completed" | "failed" | "cancelled"
   readonly result?: readonly Block[]
   readonly error?: string
+  readonly endedAt?: number
+  /** It failed because its ask was rejected. */
+  readonly rejected?: boolean
   /** The subagent session that it started, and whether that runs on after the call. */
   readonly child?: string
   readonly background?: boolean
   /** The handle by which a running command's output is paged. */
   readonly shell?: string
-  /** A command's output so far: all of it, or only its end. */
-  readonly output?: { readonly text: string; readonly partial: boolean }
+  /** A command's output so far: all of it, or only its end, with the file that has all. */
+  readonly output?: { readonly text: string; readonly partial: boolean; readonly file?: string }
 }
 
 export interface Question {
@@ -46,6 +54,18 @@ export interface Question {
   readonly options: readonly { readonly value: string; readonly label: string; readonly description?: string }[]
   /** An answer outside the options is welcome. */
   readonly custom: boolean
+  readonly required?: boolean
+  /** JSON Schema's keywords for a default, a format and limits. */
+  readonly constraints?: Fields
+  /** It counts only where other questions have, or have not, these answers. */
+  readonly when?: readonly { readonly key: string; readonly op: "eq" | "neq"; readonly value: unknown }[]
+}
+
+/** A page that the user is asked to visit. */
+export interface Link {
+  readonly key: string
+  readonly url: string
+  readonly text: string
 }
 
 export type Ask = { readonly id: string; readonly session: string; readonly call?: string } & (
@@ -57,7 +77,13 @@ export type Ask = { readonly id: string; readonly session: string; readonly call
       /** What "always" would allow, and for how long. */
       readonly always?: { readonly patterns: readonly string[]; readonly scope: string }
     }
-  | { readonly type: "questions"; readonly questions: readonly Question[] }
+  | {
+      readonly type: "questions"
+      readonly questions: readonly Question[]
+      /** Who asks, and why, where it is not the agent. */
+      readonly message?: string
+      readonly links?: readonly Link[]
+    }
 )
 
 export type Voice = "reply" | "thought"
@@ -96,6 +122,8 @@ export type Fact =
       readonly part: string
       readonly voice: Voice
       readonly stored?: boolean
+      /** Its text up to now, where that is known all the same. */
+      readonly sofar?: string
     }
   | { readonly type: "text.delta"; readonly message: string; readonly part: string; readonly text: string }
   | {
@@ -119,6 +147,9 @@ export type Fact =
   | { readonly type: "titled"; readonly title: string }
   /** Without a selection it has to be looked up. */
   | { readonly type: "selected"; readonly selection?: Selection }
+  | { readonly type: "moved"; readonly cwd: string }
+  /** A background subagent has ended, and its report is missing or still to come. */
+  | { readonly type: "finished"; readonly report: Report }
   | { readonly type: "deleted" }
 
 export type Event = Fact & { readonly session: string }
@@ -136,3 +167,5 @@ export type Signal =
   /** This backend is finished; the next request needs another. */
   | { readonly type: "lost"; readonly failure: Failure }
   | { readonly type: "catalog" }
+  /** A bug of ours has kept an event of this session from it. */
+  | { readonly type: "defect"; readonly failure: Failure }

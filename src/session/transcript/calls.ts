@@ -1,17 +1,20 @@
 // The transcript's open tool calls, and the subagents that run under them.
-import type { Call, CallStatus } from "../model/content.ts"
-import type { Update } from "../ports/editor.ts"
+import type { Call } from "../model/content.ts"
 import type { Ask, CallFacts, Report } from "../model/events.ts"
+import type { Places } from "../model/paths.ts"
+import type { Describe } from "../ports/backend.ts"
+import type { Update } from "../ports/editor.ts"
+import { NOTHING_PRINTED, printed, unseen, type Printed } from "./printed.ts"
 
-export type Describe = (facts: CallFacts) => Call
+type End = NonNullable<CallFacts["end"]>
 
 interface Open {
   readonly session: string
+  readonly cwd: string
   facts: CallFacts
   shown?: Call
-  /** How much output has been sent, and how it ended. */
-  printed: number
-  tail: string
+  output: Printed
+  woken?: boolean
 }
 
 interface Child {
@@ -20,19 +23,19 @@ interface Child {
   call?: string
 }
 
-const TAIL = 1024
-export const SKIPPED = "\n[… output skipped …]\n"
-
 export class Calls {
   private readonly root: string
-  private readonly describe: Describe
+  private readonly describer: Describe
+  private readonly places: Places
   private readonly open = new Map<string, Open>()
   private readonly ended = new Set<string>()
   private readonly children = new Map<string, Child>()
+  private readonly cwds = new Map<string, string>()
 
-  constructor(root: string, describe: Describe) {
+  constructor(root: string, describe: Describe, places: Places) {
     this.root = root
-    this.describe = describe
+    this.describer = describe
+    this.places = places
   }
 
   isOpen(id: string): boolean {
@@ -47,27 +50,53 @@ export class Calls {
     return session === this.root || this.children.has(session)
   }
 
-  /** Whether the subagent's call is still open. */
-  isWorking(child: string): boolean {
-    return this.callOf(child) !== undefined
+  cwdOf(session: string): string {
+    return this.cwds.get(session) ?? this.places.cwd
   }
 
-  inBackground(session: string): boolean {
-    const child = this.children.get(session)
-    if (!child) return false
-    return (
-      child.call === undefined || this.callOf(session)?.facts.background === true || this.inBackground(child.parent)
-    )
+  printedBy(id: string): Printed | undefined {
+    return this.open.get(id)?.output
+  }
+
+  /** The subagents whose call is still open. */
+  working(): string[] {
+    return [...this.open.values()].flatMap(({ facts }) => facts.child ?? [])
+  }
+
+  /** A subagent and those above it. */
+  lineOf(session: string): string[] {
+    const parent = this.children.get(session)?.parent
+    return parent === undefined ? [] : [session, ...this.lineOf(parent)]
+  }
+
+  /** For an editor that has been sent none of them. */
+  openCalls(): Update[] {
+    return [...this.open.values()].flatMap((call) => {
+      if (!call.shown) return []
+      const { child } = call.facts
+      return [this.show(call, call.facts), ...(child ? [this.subagent(child, call)] : [])]
+    })
+  }
+
+  /** Announces those whose input is still being written. */
+  showPending(): Update[] {
+    return [...this.open.values()].flatMap((call) => (call.shown ? [] : [this.show(call, call.facts)]))
   }
 
   apply(session: string, news: CallFacts): Update[] {
     if (this.ended.has(news.id)) return []
-    const call = this.open.get(news.id) ?? { session, facts: { id: news.id }, printed: 0, tail: "" }
+    const call = this.open.get(news.id) ?? {
+      session,
+      cwd: this.cwdOf(session),
+      facts: { id: news.id },
+      output: NOTHING_PRINTED,
+    }
     const before = call.facts
     const known = Object.fromEntries(Object.entries(news).filter(([, value]) => value !== undefined))
     const facts = { ...before, ...known, metadata: { ...before.metadata, ...news.metadata } }
     // Other tools mention sessions too.
-    const child = facts.child && (call.shown ?? this.describe(facts)).delegates ? facts.child : undefined
+    const child =
+      facts.child && (call.shown ?? this.describe(facts, call.cwd)).task !== undefined ? facts.child : undefined
     // A background call stays open for the editor until its subagent reports.
     const end = child && facts.background ? undefined : news.end
     call.facts = { ...facts, child, end }
@@ -78,7 +107,11 @@ export class Calls {
     const linked = child !== undefined && (child !== before.child || facts.background !== before.background)
     if (!call.shown || !before.input) updates.push(this.show(call, { ...call.facts, end: undefined }))
     if (linked) updates.push(this.link(child, call))
-    if (news.output) updates.push(...this.print(news.id, unseen(call, news.output)))
+    if (news.output && !facts.background) {
+      const [text, exact] = unseen(call.output, news.output, end !== undefined)
+      call.output = { ...call.output, exact }
+      updates.push(...this.print(news.id, text))
+    }
     if (end) updates.push(...this.end(call, end))
     return updates
   }
@@ -86,8 +119,7 @@ export class Calls {
   print(id: string, text: string): Update[] {
     const call = this.open.get(id)
     if (!call?.shown?.command || !text) return []
-    call.printed += text.length
-    call.tail = (call.tail + text.slice(-TAIL)).slice(-TAIL)
+    call.output = printed(call.output, text)
     return [{ type: "output", call: id, text, child: this.childOf(call.session) }]
   }
 
@@ -98,8 +130,8 @@ export class Calls {
     const name = ask.type === "permission" ? ask.action : "question"
     const metadata = ask.type === "permission" ? ask.metadata : undefined
     if (call) call.facts = { name, ...call.facts, metadata: { ...metadata, ...call.facts.metadata } }
-    if (call && !call.shown) updates.push(this.show(call, call.facts))
-    const described = this.describe(call?.facts ?? { id: ask.id, name, metadata })
+    const described = this.describe(call?.facts ?? { id: ask.id, name, metadata }, call?.cwd ?? this.cwdOf(ask.session))
+    if (call && (!call.shown || described.changes?.length)) updates.push(this.show(call, call.facts))
     if (described.input || ask.type !== "permission") return { call: described, updates }
     // Nobody should have to allow something without seeing what it is.
     const what = ask.resources.join(", ")
@@ -112,14 +144,19 @@ export class Calls {
     return []
   }
 
+  move(session: string, cwd: string): Update[] {
+    this.cwds.set(session, cwd)
+    return []
+  }
+
   /** Gives a subagent that no call has claimed its place, before any of its activity is sent. */
   introduce(session: string): Update[] {
     const child = this.children.get(session)
     if (!child || child.call !== undefined) return []
     const free = [...this.open.values()].filter(
-      (call) => call.session === child.parent && call.shown?.delegates && !call.facts.child,
+      (call) => call.session === child.parent && call.shown?.task !== undefined && !call.facts.child,
     )
-    const claimant = free.find((call) => child.title.startsWith(call.shown?.title ?? "")) ?? free[0]
+    const claimant = free.find((call) => child.title.startsWith(call.shown?.task ?? "")) ?? free[0]
     // A subtask command starts its subagent with no call at all.
     const facts: CallFacts = claimant
       ? { id: claimant.facts.id }
@@ -127,28 +164,51 @@ export class Calls {
     return [...this.introduce(child.parent), ...this.apply(child.parent, { ...facts, child: session })]
   }
 
-  reported({ child, failed }: Report): Update[] {
-    const updates = this.introduce(child)
-    const call = this.callOf(child)
-    return call ? [...updates, ...this.end(call, failed ? "failed" : "completed")] : updates
+  /** A subagent whose call is over gets another, for what a report makes it do. */
+  wake(session: string, id: string): Update[] {
+    const child = this.children.get(session)
+    if (!child || this.callOf(session) || this.ended.has(id)) return []
+    const facts = { id, name: "subagent", input: { description: child.title }, child: session }
+    const call = { session: child.parent, cwd: this.cwdOf(session), facts, output: NOTHING_PRINTED, woken: true }
+    this.open.set(id, call)
+    return [this.show(call, facts), this.link(session, call)]
+  }
+
+  endWake(id: string, end: End): Update[] {
+    const call = this.open.get(id)
+    return call?.woken ? this.end(call, end) : []
+  }
+
+  reported({ source, status }: Report): Update[] {
+    const updates = this.introduce(source)
+    const call = this.callOf(source)
+    return call && !call.woken ? [...updates, ...this.end(call, status)] : updates
   }
 
   close(end: "failed" | "cancelled", spared: (session: string) => boolean): Update[] {
     const updates: Update[] = []
     for (const call of this.open.values()) {
-      if (!call.shown) this.open.delete(call.facts.id)
-      else if (!spared(call.facts.child ?? call.session)) updates.push(...this.end(call, end))
+      if (spared(call.facts.child ?? call.session)) continue
+      if (call.shown) updates.push(...this.end(call, end))
+      else this.open.delete(call.facts.id)
     }
     return updates
   }
 
-  private end(call: Open, end: Exclude<CallStatus, "running">): Update[] {
+  private end(call: Open, end: End): Update[] {
     this.open.delete(call.facts.id)
     this.ended.add(call.facts.id)
     const { child } = call.facts
-    const inside = child ? this.close(end === "cancelled" ? end : "failed", (session) => session !== child) : []
+    // What it has left in the background goes on without it.
+    const runsOn = (session: string): boolean => session !== child && !this.isForegroundOf(session, child ?? "")
+    const inside = child ? this.close(end === "cancelled" ? end : "failed", runsOn) : []
     const last = this.show(call, { ...call.facts, end })
     return [...inside, ...(child ? [this.subagent(child, call)] : []), last, ...this.plan(call)]
+  }
+
+  private isForegroundOf(session: string, parent: string): boolean {
+    const call = this.callOf(session)
+    return call?.session === parent && !call.facts.background && !call.woken
   }
 
   private plan({ shown, session }: Open): Update[] {
@@ -156,20 +216,25 @@ export class Calls {
     return [{ type: "plan", todos: shown.plan, child: this.childOf(session) }]
   }
 
+  private describe(facts: CallFacts, cwd: string): Call {
+    return this.describer(facts, { ...this.places, cwd })
+  }
+
   private show(call: Open, facts: CallFacts): Update {
-    call.shown = this.describe(facts)
+    call.shown = this.describe(facts, call.cwd)
     return { type: "call", call: call.shown, child: this.childOf(call.session) }
   }
 
   private link(id: string, call: Open): Update {
-    this.children.set(id, { parent: call.session, title: call.shown?.title ?? "", call: call.facts.id })
+    this.children.set(id, { parent: call.session, title: call.shown?.task ?? "", call: call.facts.id })
+    if (!this.cwds.has(id)) this.cwds.set(id, call.cwd)
     return this.subagent(id, call)
   }
 
-  private subagent(id: string, { facts, shown, session }: Open): Update {
-    const { title = "", status = "running" } = shown ?? {}
+  private subagent(id: string, { facts, shown, session, woken }: Open): Update {
+    const { task: title = "", status = "running" } = shown ?? {}
     const background = facts.background === true
-    return { type: "subagent", id, call: facts.id, title, status, background, child: this.childOf(session) }
+    return { type: "subagent", id, call: facts.id, title, status, background, woken, child: this.childOf(session) }
   }
 
   private callOf(child: string): Open | undefined {
@@ -179,11 +244,4 @@ export class Calls {
   private childOf(session: string): string | undefined {
     return session === this.root ? undefined : session
   }
-}
-
-/** What a snapshot of a command's output adds to that already sent. */
-function unseen({ printed, tail }: Open, { text, partial }: NonNullable<CallFacts["output"]>): string {
-  if (!partial) return text.slice(printed)
-  const overlap = tail ? text.lastIndexOf(tail) : -1
-  return overlap < 0 ? SKIPPED + text : text.slice(overlap + tail.length)
 }

@@ -1,51 +1,129 @@
 // The stored record of a session and its subagents, as one run of events in the order that they were live.
 import * as Effect from "effect/Effect"
-import type { Backend, Ref, Stored, Task } from "../ports/backend.ts"
-import type { Event } from "../model/events.ts"
+import type { Event, Report } from "../model/events.ts"
+import type { Failure } from "../model/failure.ts"
+import type { Backend } from "../ports/backend.ts"
+import type { Range, Ref, Stored } from "../ports/store.ts"
 
-export interface History extends Stored {
-  /** The session or any of its subagents is at work. */
-  readonly working: boolean
+export interface History extends Omit<Stored, "busy"> {
+  /** Those of the session and its subagents that are at work. */
+  readonly active: ReadonlySet<string>
 }
 
-/** `followed` picks the older subagents that may have done something since. */
-export function readHistory(
+/** One execution of a subagent, with those of its own subagents inside. */
+interface Run {
+  readonly child: string
+  readonly events: Event[]
+  readonly at: number
+  /** A report began it, and no call. */
+  readonly woken: boolean
+  /** Missing while it runs. */
+  readonly status?: Report["status"]
+}
+
+export const readHistory = Effect.fnUntraced(function* (
   backend: Backend,
   session: Ref,
-  since: number | undefined,
-  followed: (child: string) => boolean,
-): Task<History> {
-  return Effect.gen(function* () {
-    const [stored, born] = yield* Effect.all([backend.read(session, since), backend.children(session)], {
-      concurrency: 2,
-    })
-    const called = new Set(stored.events.map((event) => event.type === "call" && event.call.child))
-    const wanted = born.filter(({ id, created }) => created >= (since ?? 0) || called.has(id) || followed(id))
-    const children = yield* Effect.forEach(
-      wanted.toSorted((a, b) => a.created - b.created),
-      ({ id, title = "Subagent" }) =>
-        Effect.map(readHistory(backend, { id, cwd: session.cwd }, since, followed), ({ events, working }) => {
-          const birth: Event = { type: "child", session: session.id, child: id, title }
-          return { id, working, events: [birth, ...events] }
-        }),
-      { concurrency: 4 },
-    )
-    const events = weave(stored.events, new Map(children.map((child) => [child.id, child.events])))
-    return { ...stored, events, working: stored.busy || children.some((child) => child.working) }
+  range: Range,
+  followed: readonly string[],
+  withUndone = false,
+): Effect.fn.Return<History, Failure> {
+  const [stored, born] = yield* Effect.all([backend.read(session, range), backend.children(session)], {
+    concurrency: 2,
+  })
+  const { info, since } = stored
+  const cut =
+    withUndone || !info.undone
+      ? -1
+      : stored.events.findIndex((event) => "id" in event && event.id === info.undone?.from)
+  const [own, undone] = cut < 0 ? [stored.events, []] : [stored.events.slice(0, cut), stored.events.slice(cut)]
+  const undoneAt = timeOf(undone)
+  const called = new Set(own.map((event) => event.type === "call" && event.call.child))
+  const wanted = born.filter(
+    ({ id, created, updated }) => called.has(id) || followed.includes(id) || (updated >= since && created < undoneAt),
+  )
+  const children = yield* Effect.forEach(
+    wanted.toSorted((a, b) => a.created - b.created),
+    ({ id, cwd, title = "Subagent" }) =>
+      Effect.map(readHistory(backend, { id, cwd }, range === "all" ? range : since, followed), (history) => {
+        const birth: Event = { type: "child", session: session.id, child: id, title }
+        return {
+          birth,
+          active: history.active,
+          runs: runsOf(id, history).filter(({ at }) => at < undoneAt || !undone[0]),
+        }
+      }),
+    { concurrency: 4 },
+  )
+  const active = new Set([...(stored.busy ? [session.id] : []), ...children.flatMap((child) => [...child.active])])
+  if (children.length === 0) return { info, since, active, events: own }
+  const woven = weave(
+    session.id,
+    own,
+    children.flatMap(({ runs }) => runs),
+  )
+  return { info, since, active, events: [...children.map(({ birth }) => birth), ...woven] }
+})
+
+const timeOf = (events: readonly Event[]): number => events.find((event) => event.type === "message")?.at ?? Infinity
+
+function runsOf(child: string, { events, active }: History): Run[] {
+  const runs: Event[][] = [[]]
+  let over = false
+  for (const event of events) {
+    const own = event.session === child
+    if (over && own && (event.type === "said" || event.type === "delivered" || event.type === "admitted")) {
+      runs.push([])
+      over = false
+    }
+    runs.at(-1)?.push(event)
+    over ||= own && event.type === "ended"
+  }
+  return runs.map((run, index) => {
+    const own = run.filter(({ session }) => session === child)
+    const outcome = own.findLast((event) => event.type === "ended")?.outcome.type
+    const running = index === runs.length - 1 && active.has(child)
+    const status = outcome === "succeeded" ? "completed" : outcome === "interrupted" ? "cancelled" : "failed"
+    const woken = Object(own.find(({ type }) => type === "delivered")).report !== undefined
+    return { child, events: run, at: timeOf(own), woken, status: running && !outcome ? undefined : status }
   })
 }
 
-/** Puts each subagent's events inside its call, or else before its report, or else last. */
-function weave(own: readonly Event[], children: Map<string, Event[]>): Event[] {
-  const take = (child = ""): Event[] => {
-    const events = children.get(child) ?? []
-    children.delete(child)
-    return events
-  }
-  const woven = own.flatMap((event): Event | Event[] => {
+/** Puts each run inside the call that began it. One that no call began follows the execution in which it started. */
+function weave(session: string, own: readonly Event[], runs: readonly Run[]): Event[] {
+  const calls = new Map<string, { index: number; at: number }[]>()
+  const ends: { index: number; nextAt: number }[] = []
+  let at = 0
+  own.forEach((event, index) => {
+    if (event.type === "message") at = event.at
+    const end = ends.at(-1)
+    if (event.type === "message" && end?.nextAt === Infinity) end.nextAt = at
+    if (event.type === "ended") ends.push({ index, nextAt: Infinity })
     if (event.type === "call" && event.call.child)
-      return [{ ...event, call: { ...event.call, end: undefined } }, ...take(event.call.child), event]
-    return "report" in event ? [...take(event.report?.child), event] : event
+      calls.set(event.call.child, [...(calls.get(event.call.child) ?? []), { index, at }])
   })
-  return woven.concat(...children.values())
+
+  const placed = new Map<number, Run[]>()
+  for (const run of runs) {
+    const call = run.woken ? undefined : calls.get(run.child)?.findLast((each) => each.at <= run.at)
+    const report =
+      run.woken || call ? -1 : own.findIndex((event) => "report" in event && event.report?.source === run.child)
+    const end = run.woken ? ends.find(({ nextAt }) => nextAt > run.at) : undefined
+    const index = call?.index ?? (report >= 0 ? report : end ? end.index + 1 : own.length)
+    placed.set(index, [...(placed.get(index) ?? []), run])
+  }
+
+  const finished = ({ child, woken, status }: Run): Event[] =>
+    status && !woken ? [{ type: "finished", session, report: { kind: "subagent", source: child, status } }] : []
+  return [...own, undefined].flatMap((event, index): Event | Event[] => {
+    const here = placed.get(index)
+    if (!here) return event ?? []
+    const called = (run: Run): boolean => event?.type === "call" && event.call.child === run.child && !run.woken
+    const [inside, before] = [here.filter(called), here.filter((run) => !called(run))]
+    const earlier = before.flatMap((run) => [...run.events, ...finished(run)])
+    if (event?.type !== "call" || inside.length === 0) return [...earlier, ...(event ? [event] : [])]
+    const opening = { ...event, call: { ...event.call, end: undefined } }
+    const after = event.call.background ? inside.slice(-1).flatMap(finished) : []
+    return [...earlier, opening, ...inside.flatMap(({ events }) => events), event, ...after]
+  })
 }

@@ -1,8 +1,11 @@
 // A tool that writes a file whole does not say what it replaced. The turn's earlier writes or a snapshot can.
 import * as Effect from "effect/Effect"
+import { show } from "../following.ts"
 import type { Change } from "../model/content.ts"
-import type { SessionContext } from "../context.ts"
-import type { News, Update } from "../ports/editor.ts"
+import { isSame, respell } from "../model/paths.ts"
+import type { Update } from "../ports/editor.ts"
+import type { Ref } from "../ports/store.ts"
+import { refOf, start, type Job, type State } from "../state.ts"
 import { hunksBetween } from "./hunks.ts"
 
 type CallUpdate = Extract<Update, { type: "call" }>
@@ -10,62 +13,81 @@ type CallUpdate = Extract<Update, { type: "call" }>
 interface Overwrite {
   readonly update: CallUpdate
   readonly change: Change & { readonly written: string }
-  readonly session: string
-  readonly prompt?: string
+  readonly session: Ref
+  readonly prompt: string
+  /** The file as the server names it. */
+  readonly path: string
+  /** Another call of the turn has changed the file. */
   readonly touched: boolean
-  readonly previous?: string
+  /** It has been sent without its diff already. */
+  readonly late?: boolean
 }
 
-export class Overwrites {
-  private readonly context: SessionContext
+export interface Overwrites {
   /** For each session, its last prompt and the files changed since, with their text where a call wrote all of it. */
-  private readonly turns = new Map<string, { prompt: string; files: Map<string, string | undefined> }>()
-  private unknown: Overwrite[] = []
+  readonly turns: Map<string, { readonly prompt: string; readonly files: Map<string, string | undefined> }>
+  /** Nothing else is sent while the old text of one of these is looked up. */
+  readonly due: Overwrite[]
+  readonly unknown: Overwrite[]
+}
 
-  constructor(context: SessionContext) {
-    this.context = context
-  }
+export const blankOverwrites = (): Overwrites => ({ turns: new Map(), due: [], unknown: [] })
 
-  prompted(session: string, prompt: string): void {
-    if (this.turns.get(session)?.prompt !== prompt) this.turns.set(session, { prompt, files: new Map() })
-  }
+export function prompted({ overwrites: { turns } }: State, session: string, prompt: string): void {
+  if (turns.get(session)?.prompt !== prompt) turns.set(session, { prompt, files: new Map() })
+}
 
-  /** For a finished overwrite, the same update with its diff, if that can be found. */
-  complete(update: News): Effect.Effect<Update> | undefined {
-    if (update.type !== "call" || update.call.status !== "completed" || !update.call.changes) return undefined
-    const session = update.child ?? this.context.ref.id
-    const { prompt, files } = this.turns.get(session) ?? {}
-    let overwrite: Overwrite | undefined
-    for (const change of update.call.changes) {
-      const { path, hunks, written } = change
-      const [touched = false, previous] = [files?.has(path), files?.get(path)]
-      if (!hunks && written !== undefined)
-        overwrite = { update, change: { ...change, written }, session, prompt, touched, previous }
-      files?.set(path, written)
-    }
-    return overwrite && Effect.map(this.resolve(overwrite, false), (resolved) => resolved ?? update)
+/** True for a finished overwrite, which is then sent from here, with its diff if that can be found. */
+export function awaitsDiff(state: State, update: CallUpdate): boolean {
+  if (update.call.status !== "completed" || !update.call.changes || state.reading?.opening?.hidden) return false
+  const session = update.child ?? state.ref.id
+  const { prompt, files } = state.overwrites.turns.get(session) ?? {}
+  for (const change of update.call.changes) {
+    const { path, hunks, written } = change
+    const [touched = false, previous] = [files?.has(path), files?.get(path)]
+    files?.set(path, written)
+    if (hunks || written === undefined || prompt === undefined) continue
+    const whole = { ...change, written }
+    const served = respell(path, state.places.spellings, "server")
+    if (previous !== undefined) show(state, withDiff(update, whole, previous, false))
+    else lookUp(state, { update, change: whole, session: refOf(state, session), prompt, path: served, touched })
+    return true
   }
+  return false
+}
 
-  /** Some servers have a snapshot's diff only once the step is over. */
-  retry(): Effect.Effect<Update[]> {
-    const again = this.unknown
-    this.unknown = []
-    const all = Effect.forEach(again, (overwrite) => this.resolve(overwrite, true))
-    return Effect.map(all, (updates) => updates.filter((update) => update !== undefined))
-  }
+/** Some servers have a snapshot's diff only once the step is over. */
+export function retryOverwrites(state: State): void {
+  for (const overwrite of state.overwrites.unknown.splice(0)) lookUp(state, { ...overwrite, late: true })
+}
 
-  private resolve(overwrite: Overwrite, last: boolean): Effect.Effect<Update | undefined> {
-    const { update, change, session, prompt, touched, previous } = overwrite
-    const { backend, ref } = this.context
-    const before =
-      previous === undefined && prompt !== undefined
-        ? Effect.orElseSucceed(backend.textBefore({ ...ref, id: session }, prompt, change.path, last), () => undefined)
-        : Effect.succeed(previous)
-    return Effect.map(before, (text) => {
-      if (text === undefined) return void (last || this.unknown.push(overwrite))
-      const sinceTurnStart = touched && previous === undefined
-      const changes = [{ ...change, hunks: hunksBetween(text, change.written), sinceTurnStart }]
-      return { ...update, call: { ...update.call, changes } }
-    })
-  }
+function lookUp(state: State, overwrite: Overwrite): void {
+  if (state.overwrites.due.push(overwrite) === 1) start(state, "overwrite", oldText, overwrite)
+}
+
+const oldText: Job<Overwrite, string | undefined> = {
+  run: ({ backend }, { session, prompt, path, late }) =>
+    Effect.match(backend ? backend.snapshots(session, prompt, late) : Effect.succeed([]), {
+      onSuccess: (files) => files.find((file) => isSame(file.path, path))?.sides?.before ?? undefined,
+      onFailure: () => undefined,
+    }),
+  done(state, text, overwrite) {
+    const { due, unknown } = state.overwrites
+    const { update, change, touched, late } = overwrite
+    due.shift()
+    if (text !== undefined) show(state, withDiff(update, change, text, touched))
+    else if (!late) show(state, update)
+    if (text === undefined && !late && state.turn) unknown.push(overwrite)
+    if (due[0]) start(state, "overwrite", oldText, due[0])
+  },
+}
+
+function withDiff(
+  update: CallUpdate,
+  change: Overwrite["change"],
+  before: string,
+  sinceTurnStart: boolean,
+): CallUpdate {
+  const changes = [{ ...change, hunks: hunksBetween(before, change.written), sinceTurnStart }]
+  return { ...update, call: { ...update.call, changes } }
 }

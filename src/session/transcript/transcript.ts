@@ -1,11 +1,17 @@
 // Remembers what the editor has been sent, and turns any event, live or stored, into only what is new.
-import { Calls, type Describe } from "./calls.ts"
-import type { News } from "../ports/editor.ts"
-import type { CallFacts, Event, Voice } from "../model/events.ts"
+import type { CallFacts, Event, Step, Voice } from "../model/events.ts"
+import type { Places } from "../model/paths.ts"
+import type { Describe } from "../ports/backend.ts"
+import type { Update } from "../ports/editor.ts"
+import { Calls } from "./calls.ts"
+
+/** What the transcript yields: updates, and finished steps, which are counted and not shown. */
+export type News = Update | { readonly type: "step"; readonly step: Step; readonly child?: string }
 
 interface Part {
   readonly voice: Voice
-  sent: number
+  /** What has been sent, for as long as more may follow. */
+  sent: string
   /** Deltas carry no offset, so after a gap only the part's whole text can be used. */
   state: "streaming" | "blind" | "closed"
   /** The record has been read while it streamed, and may be ahead of its deltas. */
@@ -36,24 +42,35 @@ export class Transcript {
   private readonly sealed = new Set<string>()
   private compacting?: { readonly id: string; readonly session: string; summary?: string }
 
-  constructor(root: string, describe: Describe) {
+  constructor(root: string, describe: Describe, places: Places) {
     this.root = root
-    this.calls = new Calls(root, describe)
+    this.calls = new Calls(root, describe, places)
   }
 
   apply(event: Event): News[] {
     const { session } = event
     if (event.type === "child") return this.calls.meet(session, event.child, event.title)
-    if ((event.type === "admitted" || event.type === "delivered") && event.report)
+    if (event.type === "moved") return this.calls.move(session, event.cwd)
+    if (event.type === "finished") return this.calls.reported(event.report)
+    if ((event.type === "admitted" || event.type === "delivered") && event.report?.kind === "subagent")
       return this.once(`report ${event.id}`) ? this.calls.reported(event.report) : []
     if ("message" in event && this.sealed.has(event.message)) return []
     const updates = this.news(event)
     return updates.length === 0 || session === this.root ? updates : [...this.calls.introduce(session), ...updates]
   }
 
-  /** Keeps a prompt that the editor itself sent from coming back to it. */
-  known(prompt: string): void {
-    this.sealed.add(prompt)
+  /** True the first time that it is asked about an id. */
+  once(id: string): boolean {
+    return !this.sealed.has(id) && Boolean(this.sealed.add(id))
+  }
+
+  /** The record lacks the text that is still streaming, so a transcript that replaces this one is given it. */
+  unfinishedText(): Event[] {
+    return [...this.messages].flatMap(([message, { session, parts }]) =>
+      [...parts].flatMap(([part, { state, voice, sent }]): Event[] =>
+        state === "streaming" ? [{ type: "text.opened", session, message, part, voice, sofar: sent }] : [],
+      ),
+    )
   }
 
   gap(): void {
@@ -71,8 +88,8 @@ export class Transcript {
   }
 
   /** Closes what is open, so that nothing late can follow an answer. Background subagents may be spared. */
-  seal(end: "failed" | "cancelled", spareBackground = false): News[] {
-    const spared = (session: string): boolean => spareBackground && this.calls.inBackground(session)
+  seal(end: "failed" | "cancelled", runsOn: (subagent: string) => boolean): News[] {
+    const spared = (session: string): boolean => this.calls.lineOf(session).some(runsOn)
     const released = this.release()
     for (const [id, { session, at }] of this.messages) {
       if (spared(session)) continue
@@ -89,8 +106,6 @@ export class Transcript {
   private news(event: Event): News[] {
     const child = event.session === this.root ? undefined : event.session
     switch (event.type) {
-      case "said":
-        return !child && this.once(event.id) ? [{ type: "said", id: event.id, blocks: event.blocks }] : []
       case "retry": {
         const text = `Retrying in ${Math.max(1, Math.round(event.waitMs / 1000))} s: ${event.reason}`
         return this.once(event.id) ? [{ type: "notice", severity: "warning", text }] : []
@@ -116,19 +131,24 @@ export class Transcript {
         return []
       case "text.opened": {
         const part = message.parts.get(event.part)
-        if (part) part.overtaken ||= event.stored
-        else message.parts.set(event.part, { voice: event.voice, sent: 0, state: event.stored ? "blind" : "streaming" })
-        return []
+        const opened: Part = { voice: event.voice, sent: "", state: event.stored ? "blind" : "streaming" }
+        if (part && (event.sofar === undefined || part.state === "closed")) {
+          part.overtaken ||= event.stored
+          return []
+        }
+        message.parts.set(event.part, Object.assign(opened, { overtaken: event.sofar !== undefined }))
+        return this.text(event, opened, event.sofar ?? "", child)
       }
       case "text.delta": {
         const part = message.parts.get(event.part)
         return part?.state === "streaming" ? this.text(event, part, event.text, child) : []
       }
       case "text.closed": {
-        const part = message.parts.get(event.part) ?? { voice: event.voice, sent: 0, state: "blind" }
+        const part = message.parts.get(event.part) ?? { voice: event.voice, sent: "", state: "blind" }
         if (part.state === "closed") return []
         message.parts.set(event.part, Object.assign(part, { state: "closed" }))
-        const rest = this.text(event, part, event.text.slice(part.sent), child)
+        const rest = this.text(event, part, event.text.slice(part.sent.length), child)
+        part.sent = ""
         return isBehind(message) ? rest : [...rest, ...this.releaseOf(message)]
       }
       case "call":
@@ -146,7 +166,7 @@ export class Transcript {
   }
 
   private text({ message }: MessageEvent, part: Part, text: string, child: string | undefined): News[] {
-    part.sent += text.length
+    part.sent += text
     if (message !== this.compacting?.id) return text ? [{ type: "text", message, voice: part.voice, text, child }] : []
     // A summary may stream like a reply, but it is none.
     if (part.voice === "reply") this.compacting.summary = (this.compacting.summary ?? "") + text
@@ -167,9 +187,5 @@ export class Transcript {
     const compaction = { ...event.compaction, summary: status === "completed" ? summary : undefined }
     const ended: News = { type: "compaction", id, compaction, child }
     return event.step ? [ended, { type: "step", step: event.step, child }] : [ended]
-  }
-
-  private once(id: string): boolean {
-    return !this.sealed.has(id) && Boolean(this.sealed.add(id))
   }
 }

@@ -1,92 +1,102 @@
-// Keeps count of what a turn has shown, and says what each verdict means for its answer.
+// The facts that a turn collects about its own work, and what they mean for its answer.
 import { addTokens, NO_TOKENS, type Tokens } from "../model/content.ts"
-import type { News } from "../ports/editor.ts"
-import type { Event, Signal, Step } from "../model/events.ts"
-import type { Verdict } from "./execution.ts"
+import type { Step } from "../model/events.ts"
 import { Failure, failure, LOGIN_HINT } from "../model/failure.ts"
+import type { StopReason } from "../ports/editor.ts"
+import type { State } from "../state.ts"
+import type { News } from "../transcript/transcript.ts"
+import type { Ended } from "./notes.ts"
 
-export type StopReason = "end_turn" | "cancelled" | "refusal" | "max_tokens"
-
-export class Tally {
-  /** Over all steps, subagents included. */
-  usage: Tokens = NO_TOKENS
+export interface Facts {
+  /** These four include subagents. */
+  usage: Tokens
+  cost: number
+  steps: number
+  readonly files: Set<string>
   /** The agent has said or done something since the last submission. */
-  spoke = false
-  /** The agent's last message. */
-  reply = { message: "", text: "" }
+  spoke: boolean
+  /** The agent's last message, and its last step. */
+  reply: { readonly message: string; readonly text: string }
+  step?: Step
   compactionError?: string
-  private readonly keepReply: boolean
-  private lastStep?: Step
-  private trouble?: string
-  private rejected = false
-  private restarted = false
+  /** An error that opencode mentioned on the way. */
+  trouble?: string
+  /** The last ask was rejected. */
+  rejected?: boolean
+  restarted?: boolean
+}
 
-  constructor(keepReply: boolean) {
-    this.keepReply = keepReply
+export const NO_REPLY = { message: "", text: "" }
+
+export const noFacts = (): Facts => ({
+  usage: NO_TOKENS,
+  cost: 0,
+  steps: 0,
+  files: new Set(),
+  spoke: false,
+  reply: NO_REPLY,
+})
+
+export const EMPTY = failure("session.empty-response", "The model gave an empty answer, also when asked again.", true)
+
+export function count(facts: Facts, news: News): void {
+  if (news.type === "step") {
+    facts.usage = addTokens(facts.usage, news.step.tokens ?? NO_TOKENS)
+    facts.cost += news.step.cost ?? 0
+    if (!news.step.summary) facts.steps++
   }
+  if (news.type === "call" && news.call.status === "completed")
+    for (const { path, oldPath = path } of news.call.changes ?? []) facts.files.add(oldPath).add(path)
+  if (news.child) return
+  if (news.type === "step") facts.step = news.step
+  if (news.type === "call") facts.spoke = true
+  if (news.type === "compaction" && news.compaction.status === "failed")
+    facts.compactionError = news.compaction.error ?? "opencode gave no reason."
+  if (news.type !== "text" || news.voice !== "reply") return
+  facts.spoke ||= news.text.trim() !== ""
+  const before = facts.reply.message === news.message ? facts.reply.text : ""
+  facts.reply = { message: news.message, text: before + news.text }
+}
 
-  submitted(): void {
-    this.spoke = false
-    this.lastStep = undefined
-    this.reply = { message: "", text: "" }
-  }
-
-  news(news: News): void {
-    if (news.type === "step") this.usage = addTokens(this.usage, news.step.tokens ?? NO_TOKENS)
-    if (news.child) return
-    if (news.type === "step") this.lastStep = news.step
-    if (news.type === "call") this.spoke = true
-    if (news.type === "compaction" && news.compaction.status === "failed")
-      this.compactionError = news.compaction.error ?? "opencode gave no reason."
-    if (news.type !== "text" || news.voice !== "reply") return
-    this.spoke ||= news.text.trim() !== ""
-    if (!this.keepReply) return
-    const before = this.reply.message === news.message ? this.reply.text : ""
-    this.reply = { message: news.message, text: before + news.text }
-  }
-
-  event(event: Event | Signal): void {
-    if (event.type === "trouble") this.trouble ??= event.text
-    if (event.type === "answered") this.rejected = event.rejected
-    if (event.type === "restored") this.restarted ||= event.restarted
-  }
-
-  judge({ outcome, accepted }: Verdict, model = ""): StopReason | Failure {
-    const judged = this.meaning(outcome)
-    if (!(judged instanceof Failure)) return judged
-    if (judged.errorName === "provider.content-filter") return "refusal"
-    if (judged.errorName !== "provider.auth") return judged.with({ accepted })
-    const message = `The provider "${model.split("/")[0]}" refused the login: ${judged.message} ${LOGIN_HINT}`
-    return judged.with({ accepted, message })
-  }
-
-  private meaning(outcome: Verdict["outcome"]): StopReason | Failure {
-    const reported = this.trouble ? ` opencode reported: ${this.trouble}` : ""
-    switch (outcome.type) {
-      case "cancelled":
-        return "cancelled"
-      case "succeeded":
-        if (this.lastStep?.finish === "content-filter") return "refusal"
-        return this.lastStep?.finish === "length" ? "max_tokens" : "end_turn"
-      case "failed": {
-        const { errorName, message } = outcome.failure
-        return errorName === "prompt.undelivered"
-          ? outcome.failure.with({ message: message + reported })
-          : outcome.failure
-      }
-      case "interrupted":
-        // A reject with no message, in another client, ends the execution as a shutdown would.
-        if (outcome.reason === "user" || (outcome.reason === "shutdown" && this.rejected)) return "cancelled"
-        return failure("session.interrupted", `opencode interrupted the turn (${outcome.reason}).`)
-      case "lost":
-        if (this.restarted) return failure("server.restarted", "The opencode server restarted during the turn.")
-        return (
-          this.lastStep?.failure ??
-          failure(
-            "session.outcome-lost",
-            `opencode went idle without recording how the turn ended, so its work may be unfinished. A full disk can cause this.${reported}`,
-          )
-        )
+export function meaningOf(
+  outcome: Ended,
+  { step, trouble, rejected, restarted }: Partial<Facts>,
+): StopReason | Failure {
+  const reported = trouble ? ` opencode reported: ${trouble}` : ""
+  switch (outcome.type) {
+    case "succeeded":
+      if (step?.finish === "content-filter") return "refusal"
+      return step?.finish === "length" ? "max_tokens" : "end_turn"
+    case "failed": {
+      const { errorName, message } = outcome.failure
+      if (errorName === "provider.content-filter") return "refusal"
+      return errorName === "prompt.undelivered"
+        ? outcome.failure.with({ message: message + reported })
+        : outcome.failure
+    }
+    case "interrupted":
+      // A reject with no message, in another client, ends the execution as a shutdown would.
+      if (outcome.reason === "user" || (outcome.reason === "shutdown" && rejected)) return "cancelled"
+      return failure("session.interrupted", `opencode interrupted the turn (${outcome.reason}).`)
+    case "lost": {
+      if (restarted) return failure("server.restarted", "The opencode server restarted during the turn.")
+      const text = "opencode went idle without recording how the turn ended, so its work may be unfinished."
+      return (
+        step?.failure ?? failure("session.outcome-lost", `${text} A full disk or a crash can cause this.${reported}`)
+      )
     }
   }
+}
+
+/** Adds the way out to a provider's error. */
+export function explained({ turn, settings, hasMedia }: State, ending: StopReason | Failure): StopReason | Failure {
+  if (!(ending instanceof Failure) || ending.type === undefined) return ending
+  const { errorName, message, status = 400 } = ending
+  const provider = (turn?.selection ?? settings.shown).model?.split("/")[0]
+  if (errorName === "provider.auth")
+    return ending.with({ message: `The provider "${provider}" refused the login: ${message} ${LOGIN_HINT}` })
+  if (errorName !== "opencode" || !hasMedia || status < 400 || status >= 500) return ending
+  const way =
+    "If the provider refuses an image or a file in this conversation, every later prompt fails too: take its prompt back with /undo or /rewind."
+  return ending.with({ message: `${message.replace(/\.?$/, ".")} ${way}` })
 }

@@ -4,7 +4,7 @@
 // the drain brings nothing does the stored record decide. Once the feed has had a gap, only the record decides.
 import type { Mark, Outcome } from "../model/events.ts"
 import { failure, type Accepted, type Failure } from "../model/failure.ts"
-import { trailOf, type Trail } from "./attribution.ts"
+import { trailOf, type Trail } from "./outcome.ts"
 
 /** Deltas trail the durable events by up to about 100 ms. */
 export const TRAILING_MS = 150
@@ -18,7 +18,6 @@ export interface Execution {
   readonly heard: readonly Mark[]
   readonly stored: readonly Mark[]
   readonly gap: boolean
-  readonly cancelled: boolean
   readonly drainMs: number
 }
 
@@ -26,30 +25,30 @@ export type Input =
   | { readonly type: "acknowledged"; readonly id?: string }
   | { readonly type: "unacknowledged" }
   | { readonly type: "refused"; readonly failure: Failure }
-  | { readonly type: "heard" | "stored"; readonly mark: Mark }
+  | { readonly type: "heard"; readonly mark: Mark }
   /** Any other event of this session. */
   | { readonly type: "activity" }
-  | { readonly type: "gap" | "idle" | "caught up" | "timer" | "cancel" }
-  /** A read of the record is about to begin; its marks follow, and then `read`. */
+  | { readonly type: "gap" | "idle" | "caught up" | "timer" }
+  /** A read of the record is about to begin. */
   | { readonly type: "reading" }
-  | { readonly type: "read"; readonly busy: boolean }
+  | { readonly type: "read"; readonly marks: readonly Mark[]; readonly busy: boolean }
   /** The server or the session is gone, or out of reach. */
   | { readonly type: "failed"; readonly failure: Failure }
 
 export interface Verdict {
-  readonly outcome: Outcome | { readonly type: "lost" | "cancelled" }
+  readonly outcome: Outcome | { readonly type: "lost" }
   readonly accepted: Accepted
   /** What the server may still hold: an input that would run later, or work under way. */
   readonly left?: "input" | "work"
 }
 
-export type Order =
+export type Command =
   /** `wait`, `sync` and `timer` each replace the last of their kind. */
-  | { readonly type: "wait" | "sync" | "read" | "stop" }
+  | { readonly type: "wait" | "sync" | "read" }
   | { readonly type: "timer"; readonly ms: number }
   | { readonly type: "finish"; readonly verdict: Verdict }
 
-type Next = readonly [Execution, readonly Order[]]
+type Next = readonly [Execution, readonly Command[]]
 
 export const begin = (start: Pick<Execution, "target" | "heard" | "gap" | "drainMs">): Execution => ({
   ...start,
@@ -57,7 +56,6 @@ export const begin = (start: Pick<Execution, "target" | "heard" | "gap" | "drain
   delivered: false,
   phase: "sending",
   stored: [],
-  cancelled: false,
 })
 
 export function advance(state: Execution, input: Input): Next {
@@ -80,10 +78,10 @@ export function advance(state: Execution, input: Input): Next {
       })
 
     case "heard": {
-      const [next, orders] = review({ ...state, heard: [...state.heard, input.mark] })
-      if (next.phase === "over") return [next, orders]
+      const [next, commands] = review({ ...state, heard: [...state.heard, input.mark] })
+      if (next.phase === "over") return [next, commands]
       const mayBeOurEnd = next.gap && (input.mark.type === "ended" || input.mark.type === "withdrawn")
-      return [next, [...orders, ...(mayBeOurEnd ? [{ type: "read" } as const] : quiet(next))]]
+      return [next, [...commands, ...(mayBeOurEnd ? [{ type: "read" } as const] : quiet(next))]]
     }
     case "activity":
       return [state, quiet(state)]
@@ -107,15 +105,13 @@ export function advance(state: Execution, input: Input): Next {
 
     case "reading":
       // Only a read that began after the drain can prove that there is no outcome.
-      return [{ ...state, stored: [], phase: state.phase === "record due" ? "reading" : state.phase }, []]
-    case "stored":
-      return review({ ...state, stored: [...state.stored, input.mark] })
-    case "read":
-      if (state.phase !== "reading") return [state, []]
-      return input.busy ? watch(state) : finish(state, withoutOutcome(state))
+      return [{ ...state, phase: state.phase === "record due" ? "reading" : state.phase }, []]
+    case "read": {
+      const [next, commands] = review({ ...state, stored: input.marks })
+      if (next.phase !== "reading") return [next, commands]
+      return input.busy ? watch(next) : finish(next, withoutOutcome(next))
+    }
 
-    case "cancel":
-      return state.cancelled ? [state, []] : [{ ...state, cancelled: true }, [{ type: "stop" }]]
     case "failed":
       return finish(state, { outcome: failed(input.failure), accepted: state.delivered || "unknown", left: "work" })
   }
@@ -143,7 +139,7 @@ function review(before: Execution, acknowledged = false): Next {
 const watch = (state: Execution): Next => [{ ...state, phase: "running" }, [{ type: "wait" }]]
 
 /** The drain lasts until this session has been quiet for a while. */
-function quiet({ phase, drainMs }: Execution): Order[] {
+function quiet({ phase, drainMs }: Execution): Command[] {
   if (phase === "draining") return [{ type: "timer", ms: drainMs }]
   return phase === "trailing" ? [{ type: "timer", ms: Math.min(drainMs, TRAILING_MS) }] : []
 }
@@ -162,6 +158,5 @@ function withoutOutcome(state: Execution): Verdict {
 const failed = (cause: Failure): Outcome => ({ type: "failed", failure: cause })
 
 function finish(state: Execution, verdict: Verdict): Next {
-  const outcome = state.cancelled ? ({ type: "cancelled" } as const) : verdict.outcome
-  return [{ ...state, phase: "over" }, [{ type: "finish", verdict: { ...verdict, outcome } }]]
+  return [{ ...state, phase: "over" }, [{ type: "finish", verdict }]]
 }

@@ -5,9 +5,12 @@ import type { Task } from "../ports/backend.ts"
 import { fenced } from "../model/content.ts"
 import { invalid } from "../model/failure.ts"
 
+/** A `final` problem is none that the agent could mend. */
+export type Reading = { readonly output: unknown } | { readonly problem: string; readonly final?: boolean }
+
 export interface OutputFormat {
   readonly framing: string
-  read(reply: string): { readonly output: unknown } | { readonly problem: string }
+  read(reply: string): Reading
 }
 
 export function outputFormat(schema: unknown): Task<OutputFormat> {

@@ -1,298 +1,306 @@
-// One prompt's hold on a session: runs its executions one after another, and leaves nothing behind.
-import * as Deferred from "effect/Deferred"
+// Work under way, whatever its origin: follows its executions one after another, and gives it one answer.
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import type { Asks } from "../asks.ts"
-import type { Backend, Receipt, Submission, Task, Work } from "../ports/backend.ts"
-import type { Block } from "../model/content.ts"
-import type { SessionContext } from "../context.ts"
-import { Driver } from "../driver.ts"
-import type { News } from "../ports/editor.ts"
+import { announceActivity } from "../activity.ts"
+import { dismissAsks } from "../asks.ts"
+import { isUpToDate, seal, show, type Source } from "../following.ts"
 import type { Event, Mark, Selection, Signal } from "../model/events.ts"
-import { begin, type Input, type Verdict } from "./execution.ts"
-import { Failure, failure } from "../model/failure.ts"
-import type { Follower, Observer } from "../follower.ts"
-import type { Chore, Leftovers } from "./cleanup.ts"
-import { Steers } from "./steering.ts"
-import type { StopReason, Tally } from "./answer.ts"
+import { DELETED, Failure, failure } from "../model/failure.ts"
+import type { Answer, StopReason } from "../ports/editor.ts"
+import type { Budget } from "../ports/requests.ts"
+import type { Ref } from "../ports/store.ts"
+import { abort, refOf, start, timer, type Job, type State } from "../state.ts"
+import { retryOverwrites } from "../transcript/overwrites.ts"
+import type { News } from "../transcript/transcript.ts"
+import { count, explained, meaningOf, noFacts, type Facts } from "./answer.ts"
+import { isTurns } from "./attribution.ts"
+import { checkBudget } from "./budget.ts"
+import { stopWork, type Stop } from "./cancel.ts"
+import { advance, begin, type Execution, type Input, type Verdict } from "./execution.ts"
+import { endingNote } from "./notes.ts"
+import { respondTo, type Waiting } from "./queue.ts"
+import { advanceSteers, endSteers, giveUpSteers, steerDelivered, type Steer } from "./steering.ts"
+import { followUp } from "./submission.ts"
 
-export interface Stage {
-  readonly context: SessionContext
-  readonly follower: Follower
-  readonly asks: Asks
-  readonly leftovers: Leftovers
-  readonly drainMs: number
+export type Origin = "prompt" | "wake-up" | "other client" | "earlier run"
+
+export interface Turn {
+  readonly origin: Origin
+  /** Its first input. */
+  readonly id: string
+  /** Only work that began with our prompt has a request to answer. */
+  readonly prompt?: Waiting
+  readonly selection: Selection
+  readonly budget: Budget
+  /** `checking` is between executions. Once `closing`, the ending is known and waits for the clean-up. */
+  phase: "running" | "checking" | "closing"
+  /** The agent has it, so the editor is told that it runs. */
+  accepted: boolean
+  /** All whose work is this turn's: submissions, steers, and the reports of what it started. */
+  readonly inputs: Set<string>
+  /** The id that we gave a command, until the server's own is known. */
+  unnamed?: string
+  /** Another client's message has joined it, and what follows is not ours. */
+  joined?: boolean
+  execution?: { readonly session: string; readonly report: boolean; state: Execution }
+  /** For executions that begin to be followed late. */
+  readonly heard: (Mark & { session: string })[]
+  stored: (Mark & { session: string })[]
+  gap: boolean
+  /** Background subagents whose report has yet to be seen through, with their parents. */
+  readonly awaited: Map<string, string>
+  readonly steers: Steer[]
+  readonly followUps: Set<"blank" | "format">
+  readonly facts: Facts
+  output?: Answer["output"]
+  ending: StopReason | Failure
+  stop?: Stop
+  /** The server may still be at work on it. */
+  unsettled?: boolean
+  /** It has waited for the server as long as it may. */
+  expired?: boolean
 }
 
-/** Cancel is promised an answer within 5 s. */
-const CANCEL_MS = 4000
 const TIDY_MS = 2000
+/** A healthy turn's terminal event follows idle within this time, and so costs no further request. */
+const SYNC_DELAY_MS = 25
 /** Deleting a session interrupts it first, which looks like a user's stop until the deletion follows. */
 const DELETION_MS = 150
+const EXECUTION_JOBS = ["wait", "sync", "drain"]
 
-export const DELETED = failure("session.deleted", "The session was deleted by another client.")
+export function beginTurn(
+  state: State,
+  about: Pick<Turn, "origin" | "id" | "prompt" | "selection" | "budget" | "gap">,
+): Turn {
+  return (state.turn = {
+    ...about,
+    phase: "running",
+    accepted: about.origin !== "prompt",
+    inputs: new Set([about.id]),
+    heard: [],
+    stored: [],
+    awaited: new Map(),
+    steers: about.prompt?.steers ?? [],
+    followUps: new Set(),
+    facts: noFacts(),
+    ending: "end_turn",
+  })
+}
 
-export class Turn implements Observer {
-  readonly tally: Tally
-  cancelled = false
-  private readonly stage: Stage
-  private readonly selection: Selection
-  private readonly onAccepted: () => void
-  private readonly heard: Mark[] = []
-  /** Background subagents whose report this turn has yet to see through, and those further down that still run. */
-  private readonly background = new Set<string>()
-  private readonly deeper = new Set<string>()
-  private readonly steers: Steers
-  /** True once the first input is admitted, false if the turn ends before that. */
-  private readonly accepted = Deferred.makeUnsafe<boolean>()
-  private readonly expired = Deferred.makeUnsafe<void>()
-  /** Returns when a cancel has waited as long as it may. */
-  readonly abandoned: Effect.Effect<void> = Deferred.await(this.expired)
-  private deadline?: Fiber.Fiber<void>
-  private driver?: Driver
-  private gap = false
-  private over = false
-  private stillWorking = false
-  /** Something is left that should be cleared before the answer. An interrupt that has had its effect is not. */
-  private owing = false
-  /** The server has the current submission, or has answered it. */
-  private arrived = Deferred.makeUnsafe<void>()
-  /** A command's work can begin before its acknowledgement says which input it is. */
-  private acceptsOnNews = false
+/** Follows an input, or the report of a subagent, to its execution's end. */
+export function follow(state: State, turn: Turn, session: string, target: string, report = false): void {
+  const heard = turn.heard.filter((mark) => mark.session === session)
+  turn.phase = "running"
+  turn.execution = { session, report, state: begin({ target, heard, gap: turn.gap, drainMs: state.options.drainMs }) }
+}
 
-  constructor(stage: Stage, selection: Selection, tally: Tally, onAccepted: () => void) {
-    this.stage = stage
-    this.selection = selection
-    this.tally = tally
-    this.onAccepted = onAccepted
-    this.steers = new Steers(stage.context)
-    stage.follower.observe(this)
-  }
-
-  /** Submits work, and follows it and the background subagents that it starts to their end. */
-  execute(work: Work, id: string): Task<StopReason> {
-    return Effect.gen({ self: this }, function* () {
-      if (this.cancelled) return "cancelled"
-      let stop = yield* this.judge(yield* this.submit({ ...work, id, selection: this.selection }))
-      for (const child of this.background) {
-        if (stop !== "end_turn" || this.cancelled) break
-        stop = yield* this.judge({ ...(yield* this.awaitReport(child)), accepted: true })
-        if (stop === "end_turn") this.background.delete(child)
-      }
-      return stop
-    })
-  }
-
-  /** The work needs nothing of the agent, and so is accepted as it is. */
-  accept(): void {
-    if (Deferred.isDoneUnsafe(this.accepted)) return
-    this.onAccepted()
-    Deferred.doneUnsafe(this.accepted, Effect.succeed(true))
-  }
-
-  /** True once the agent has taken it up; false if the turn ended first, and it has been removed. */
-  steer(blocks: readonly Block[]): Task<boolean> {
-    return Effect.gen({ self: this }, function* () {
-      if (!(yield* Deferred.await(this.accepted)) || this.over || this.cancelled) return false
-      const id = this.stage.context.backend.inputId()
-      this.stage.follower.transcript.known(id)
-      const steer = { type: "prompt", blocks, steer: true, id, selection: this.selection } as const
-      return yield* this.steers.send(steer, (receipt) => this.nameUnread(receipt))
-    })
-  }
-
-  cancel(): void {
-    if (this.cancelled || this.over) return
-    this.cancelled = true
-    this.stage.asks.suspend()
-    this.driver?.feed({ type: "cancel" })
-    const expire = Effect.sync(() => {
-      this.driver?.feed({ type: "failed", failure: failure("server.unreachable", "opencode did not stop in time.") })
-      Deferred.doneUnsafe(this.expired, Effect.void)
-    })
-    this.deadline = this.stage.context.spawn(Effect.delay(expire, CANCEL_MS))
-  }
-
-  /** Closes what is open on both sides. False if the server has yet to confirm that. */
-  close(): Effect.Effect<boolean> {
-    return Effect.gen({ self: this }, function* () {
-      const { context, follower, leftovers } = this.stage
-      this.over = true
-      Deferred.doneUnsafe(this.accepted, Effect.succeed(false))
-      this.listLeftovers()
-      const tidy = Effect.andThen(
-        Effect.suspend(() => (this.owing ? Fiber.await(context.spawn(leftovers.clear(context.backend))) : Effect.void)),
-        Effect.suspend(() => follower.completeOverwrites()),
-      )
-      const limit = this.deadline ? this.abandoned : Effect.sleep(TIDY_MS)
-      yield* Effect.raceFirst(tidy, limit)
-      this.deadline?.interruptUnsafe()
-      if (this.stillWorking) follower.seal(this.cancelled ? "cancelled" : "failed")
-      follower.muted = this.stillWorking
-      follower.observer = undefined
-      this.dismissAsks()
-      if (this.cancelled) this.stage.asks.resume()
-      this.steers.giveUp()
-      return !leftovers.any
-    })
-  }
-
-  input(input: Input): void {
-    if (input.type === "heard") this.heard.push(input.mark)
-    if (input.type === "gap") this.gap = true
-    const { driver } = this
-    if (!driver) return
-    driver.feed(input)
-    if (!driver.state.admitted) return
-    this.accept()
-    Deferred.doneUnsafe(this.arrived, Effect.void)
-  }
-
-  event(event: Event | Signal): void {
-    this.tally.event(event)
-    if (event.type === "deleted") this.input({ type: "failed", failure: DELETED })
-    if (event.type === "delivered") this.steers.settle(event.id, true)
-  }
-
-  news(news: News): void {
-    if (this.acceptsOnNews) this.accept()
-    this.tally.news(news)
-    if (news.type !== "subagent" || !news.background) return
-    if (news.status === "running") (news.child ? this.deeper : this.background).add(news.id)
-    else this.deeper.delete(news.id)
-  }
-
-  private submit(submission: Submission): Effect.Effect<Verdict> {
-    const { context, follower } = this.stage
-    const sent = (this.arrived = Deferred.makeUnsafe<void>())
-    this.acceptsOnNews = submission.type === "command" && !follower.busy
-    const driver = this.drive(submission.id, context.backend.wait(context.ref), Deferred.await(sent), follower.busy)
-    const tell = (input: Input): void => (this.driver === driver ? this.input(input) : undefined)
-    follower.transcript.known(submission.id)
-    this.tally.submitted()
-    const sending = Effect.match(context.backend.submit(context.ref, { ...submission, queued: follower.busy }), {
-      onSuccess: (receipt) => {
-        if (receipt.child) this.background.add(receipt.child)
-        if (!this.over) this.accept()
-        this.nameUnread(receipt)
-        tell({ type: "acknowledged", id: receipt.id })
-      },
-      onFailure: (cause) =>
-        tell(cause.accepted === "unknown" ? { type: "unacknowledged" } : { type: "refused", failure: cause }),
-    })
-    context.spawn(Effect.ensuring(sending, Deferred.succeed(sent, undefined)))
-    return driver.verdict
-  }
-
-  /** A background subagent's end wakes its parent with a report, and the answer to that belongs to this turn. */
-  private awaitReport(child: string): Effect.Effect<Verdict> {
-    const { backend, ref } = this.stage.context
-    const driver = this.drive(
-      child,
-      Effect.andThen(backend.wait({ ...ref, id: child }), backend.wait(ref)),
-      Effect.void,
-      false,
-    )
-    driver.feed({ type: "acknowledged", id: child })
-    return Effect.map(driver.verdict, (verdict) => (reportMissing(verdict) ? LOST : verdict))
-  }
-
-  private drive(target: string, wait: Task, sent: Effect.Effect<void>, behindOthers: boolean): Driver {
-    const { context, follower, leftovers, drainMs } = this.stage
-    const { ref, spawn } = context
-    const withdraw = (backend: Backend): Task<boolean> =>
-      Effect.suspend(() =>
-        driver.state.delivered ? Effect.succeed(false) : backend.withdraw(ref, driver.state.target ?? target),
-      )
-    const stop = (backend: Backend): Task =>
-      Effect.gen({ self: this }, function* () {
-        // An interrupt that overtakes the prompt would be lost.
-        yield* sent
-        // Work that was there before ours is not ours to stop.
-        if (behindOthers && (yield* withdraw(backend))) return
-        yield* this.halt(backend)
-      })
-    const driver: Driver = new Driver(begin({ target, heard: [...this.heard], gap: this.gap, drainMs }), {
-      spawn,
-      wait,
-      caughtUp: context.backend.caughtUp(ref),
-      read: () => follower.requestRecord(),
-      stop: () => {
-        leftovers.add(stop)
-        spawn(Effect.ignore(leftovers.clear(context.backend)))
-      },
-      finish: ({ outcome, left }) => {
-        const stopped = outcome.type === "cancelled" || outcome.type === "interrupted"
-        if (!behindOthers || driver.state.delivered) follower.seal(stopped ? "cancelled" : "failed", true)
-        if (left === "work") this.owe(stop)
-        if (left) this.owe(withdraw)
-        this.stillWorking ||= left === "work"
-      },
-    })
-    this.driver = driver
-    return driver
-  }
-
-  private halt(backend: Backend): Task {
-    const { follower, context } = this.stage
-    return Effect.andThen(follower.flushOutput(), backend.stop(context.ref, [...this.background, ...this.deeper]))
-  }
-
-  private judge(verdict: Verdict): Task<StopReason> {
-    const { backend, ref } = this.stage.context
-    const judged = this.tally.judge(verdict, this.selection.model)
-    if (judged instanceof Failure) return Effect.fail(judged)
-    if (verdict.outcome.type !== "interrupted") return Effect.succeed(judged)
-    return Effect.delay(backend.get(ref), DELETION_MS).pipe(
-      Effect.timeoutOption(TIDY_MS),
-      Effect.as(judged),
-      Effect.catch(({ errorName }) =>
-        errorName === "session.not-found" ? DELETED.with({ accepted: verdict.accepted }) : Effect.succeed(judged),
-      ),
-    )
-  }
-
-  private listLeftovers(): void {
-    const { follower } = this.stage
-    if (this.background.size + this.deeper.size > 0) {
-      this.stillWorking = true
-      this.owe((backend) => this.halt(backend))
-    }
-    for (const chore of this.steers.withdrawals()) this.owe(chore)
-    this.dismissAsks()
-    if (!this.stillWorking) return
-    // What the server did before it stopped is taken from the record, so that none of it leaks into the next turn.
-    this.owe(() =>
-      Effect.map(follower.catchUp(), () => {
-        follower.seal("cancelled")
-        follower.muted = this.stillWorking = false
-      }),
-    )
-  }
-
-  private dismissAsks(): void {
-    const { context, follower, asks } = this.stage
-    const { calls } = follower.transcript
-    for (const ask of asks.withdraw(({ call }) => this.stillWorking || !calls.isOpen(call ?? "")))
-      this.owe((backend) => backend.reply(context.ref.cwd, ask, { type: "reject", message: "The turn has ended." }))
-  }
-
-  private owe(chore: Chore): void {
-    this.owing = true
-    this.stage.leftovers.add(chore)
-  }
-
-  private nameUnread({ unread = [] }: Receipt): void {
-    for (const name of this.over ? [] : unread)
-      this.stage.context.editor.send({
-        type: "notice",
-        severity: "warning",
-        text: `The model got only the name of ${name}.`,
-      })
+export function tellExecution(
+  state: State,
+  told: Exclude<Input, { type: "read" }> | { type: "read"; busy: boolean },
+): void {
+  const { turn } = state
+  const execution = turn?.execution
+  if (!turn || !execution) return
+  const { session } = execution
+  const input = told.type === "read" ? { ...told, marks: turn.stored.filter((mark) => mark.session === session) } : told
+  const [next, commands] = advance(execution.state, input)
+  execution.state = next
+  for (const command of commands) {
+    if (command.type === "wait") {
+      // A background subagent's end wakes its parent with a report.
+      const first = execution.report && next.target ? [refOf(state, next.target)] : []
+      start(state, "wait", wait, [...first, refOf(state, session)])
+    } else if (command.type === "sync") start(state, "sync", sync, refOf(state, session))
+    else if (command.type === "timer") start(state, "drain", drain, command.ms)
+    else if (command.type === "read") state.recordDue = true
+    else if (command.type === "finish") endExecution(state, turn, command.verdict)
   }
 }
 
-const LOST: Verdict = { outcome: { type: "lost" }, accepted: true }
+const failExecution = (state: State, cause: Failure): void => tellExecution(state, { type: "failed", failure: cause })
 
-const reportMissing = ({ outcome }: Verdict): boolean =>
-  outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
+const wait: Job<readonly Ref[]> = {
+  run: ({ backend }, sessions) => Effect.forEach(sessions, (session) => backend.wait(session), { discard: true }),
+  done: (state) => tellExecution(state, { type: "idle" }),
+  failed: (state, cause) => failExecution(state, cause.errorName === "session.not-found" ? DELETED : cause),
+}
+
+const sync: Job<Ref> = {
+  run: ({ backend }, session) => Effect.andThen(Effect.sleep(SYNC_DELAY_MS), () => backend.caughtUp(session)),
+  done: (state) => tellExecution(state, { type: "caught up" }),
+  // The whole drain is waited for instead.
+  failed() {},
+}
+
+const drain = timer((state) => tellExecution(state, { type: "timer" }))
+
+export function hearMark(state: State, session: string, mark: Mark, source: Source): void {
+  const { turn } = state
+  if (!turn || source === "replayed") return
+  turn[source].push({ ...mark, session })
+  if (mark.type === "delivered") steerDelivered(state, turn, mark.id)
+  if (source === "heard" && session === turn.execution?.session) tellExecution(state, { type: "heard", mark })
+}
+
+export function hear(state: State, turn: Turn, event: Event | Signal, source: Source = "heard"): void {
+  const { facts } = turn
+  if (event.type === "restored") facts.restarted ||= event.restarted
+  if (event.type === "gap") turn.gap = true
+  if (event.type === "gap") tellExecution(state, event)
+  if (!("session" in event) || event.session !== (turn.execution?.session ?? state.ref.id)) return
+  if (event.type === "trouble") facts.trouble ??= event.text
+  if (event.type === "answered") facts.rejected = event.rejected
+  if (source === "heard") tellExecution(state, { type: "activity" })
+}
+
+export function countNews(state: State, turn: Turn, news: News): void {
+  if (!isTurns(state, news.type === "subagent" ? news.id : (news.child ?? state.ref.id))) return
+  if (!turn.accepted) accept(state, turn, turn.id)
+  count(turn.facts, news)
+  if (news.type === "step") checkBudget(state, turn, news)
+  if (news.type === "subagent" && news.background && news.status === "running")
+    turn.awaited.set(news.id, news.child ?? state.ref.id)
+}
+
+/** The agent has the prompt. This comes before any of its work is sent. */
+export function accept(state: State, turn: Turn, id: string): void {
+  if (turn.accepted || !turn.prompt) return
+  turn.accepted = true
+  state.transcript.once(id)
+  respondTo(state, turn.prompt, { accepted: id })
+  announceActivity(state)
+}
+
+function endExecution(state: State, turn: Turn, { outcome, accepted, left }: Verdict): void {
+  const { session, report, state: execution } = turn.execution ?? {}
+  abort(state, ...EXECUTION_JOBS)
+  turn.execution = undefined
+  turn.phase = "checking"
+  if (accepted === true) accept(state, turn, execution?.target ?? turn.id)
+  if (report) turn.awaited.delete(execution?.target ?? "")
+  turn.unsettled ||= left === "work"
+  if (left && !report && turn.origin === "prompt" && !execution?.delivered)
+    state.chores.push({ type: "withdraw", id: execution?.target ?? turn.id })
+
+  const missing = report && outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
+  const meaning = explained(state, meaningOf(missing ? { type: "lost" } : outcome, turn.facts))
+  // A subagent's own end shows in its call.
+  if (session === state.ref.id || left === "work")
+    turn.ending = meaning instanceof Failure ? meaning.with({ accepted: turn.accepted || accepted }) : meaning
+  if (outcome.type === "interrupted" && !turn.stop) start(state, "check", lookForDeletion, undefined)
+}
+
+const lookForDeletion: Job<void, boolean> = {
+  run: ({ backend, ref }) =>
+    Effect.andThen(Effect.sleep(DELETION_MS), () => backend.get(ref)).pipe(
+      Effect.timeoutOption(TIDY_MS),
+      Effect.match({ onSuccess: () => false, onFailure: ({ errorName }) => errorName === "session.not-found" }),
+    ),
+  done({ turn }, deleted) {
+    if (turn && deleted) turn.ending = DELETED.with({ accepted: turn.accepted })
+  },
+}
+
+export function advanceTurn(state: State): void {
+  const { turn } = state
+  if (!turn || state.reading) return
+  if (turn.phase === "running") return advanceSteers(state, turn)
+  while (turn.phase === "checking" && !state.jobs.has("check")) goOn(state, turn)
+  if (turn.phase === "closing" && isTidy(state, turn)) answer(state, turn)
+}
+
+function goOn(state: State, turn: Turn): void {
+  const [next] = turn.awaited
+  if (turn.ending !== "end_turn" || turn.stop) return close(state, turn)
+  if (!next) return followUp(state, turn) ? undefined : close(state, turn)
+  const [child, parent] = next
+  // The same subagent may have reported before.
+  const seen = turn.heard.findLastIndex((mark) => "report" in mark && mark.report?.source === child)
+  if (state.background.has(child)) turn.heard.splice(0, seen + 1)
+  if (!state.backend) return void (turn.ending = failure("server.unreachable", "The opencode server was lost.", true))
+  follow(state, turn, parent, child, true)
+  tellExecution(state, { type: "acknowledged", id: child })
+}
+
+function close(state: State, turn: Turn): void {
+  turn.phase = "closing"
+  const { ending, stop, origin, unsettled } = turn
+  const stopped = stop !== undefined || ending === "cancelled"
+  const ours = origin === "prompt" || origin === "wake-up"
+  if (stop || (ours && (stopped || unsettled || turn.awaited.size > 0)))
+    stopWork(state, turn, stopped || unsettled === true)
+  endSteers(state, turn)
+  if (ending === "refusal" && !stop && origin === "prompt") state.chores.push({ type: "drop", prompt: turn.id })
+  const others = hasOthersWork(state, turn)
+  if (!others && !turn.unsettled) seal(state, stopped ? "cancelled" : "failed")
+  for (const ask of dismissAsks(state, turn.unsettled === true)) state.chores.push({ type: "dismiss", ask })
+  if (state.backend) retryOverwrites(state)
+  if (!isTidy(state, turn) && !state.jobs.has("deadline") && !turn.expired) start(state, "deadline", expire, TIDY_MS)
+}
+
+/** Ends the turn's waiting for the server. */
+export const expire = timer((state) => {
+  if (state.turn) state.turn.expired = true
+  abort(state, "check")
+  failExecution(state, failure("server.unreachable", "opencode did not stop in time."))
+})
+
+const hasOthersWork = (state: State, turn: Turn): boolean =>
+  [...state.position.underway.values()].some(
+    ({ input }) => !turn.inputs.has(input) && state.inputs.get(input) === false,
+  )
+
+function isTidy(state: State, turn: Turn): boolean {
+  if (turn.expired || !state.backend || state.choreFailures > 0) return true
+  // An interrupt that has had its effect need not be confirmed before the answer.
+  const waits = state.chores.some((chore) => chore.type !== "stop" || chore.sources.length > 0)
+  return !waits && state.overwrites.due.length === 0 && !state.jobs.has("check")
+}
+
+function answer(state: State, turn: Turn): void {
+  const { stop } = turn
+  let ending = stop?.type === "failure" ? stop.cause.with({ accepted: turn.accepted || "unknown" }) : turn.ending
+  if (stop && stop.type !== "failure") ending = stop.type === "maxSteps" ? "max_turn_requests" : "cancelled"
+  const pending = state.chores.some(({ type }) => type === "withdraw")
+  // While the server may still hold the prompt, another client could make it run.
+  if (ending instanceof Failure && !ending.accepted && pending) ending = ending.with({ accepted: "unknown" })
+  if (ending instanceof Failure) state.settings.loginDoubtful ||= ending.errorName === "provider.auth"
+  if (!hasOthersWork(state, turn) || turn.unsettled) seal(state, ending instanceof Failure ? "failed" : "cancelled")
+  const budget =
+    stop?.type === "timeout" || stop?.type === "maxSteps" || stop?.type === "maxCost" ? stop.type : undefined
+  const note = (turn.accepted || ending !== "cancelled") && endingNote(turn.id, { ending, budget })
+  if (note) show(state, note)
+  state.muted = state.chores.some(({ type }) => type === "catch up")
+  for (const id of turn.inputs) state.inputs.set(id, true)
+  leaveTurn(state, turn, ending, budget)
+  if (!state.muted && isUpToDate(state)) moveOn(state)
+}
+
+/** Nothing older than this can change any more, so a catch-up need not read it. */
+export function moveOn(state: State): void {
+  const subagents = [...state.background.values()].some(({ kind }) => kind === "subagent")
+  if (state.position.underway.size === 0 && !subagents)
+    state.since = Math.max(state.since, state.transcript.sealedUntil)
+}
+
+/** Stops following the turn, and gives its answer. */
+export function leaveTurn(state: State, turn: Turn, ending: Answer["ending"], budget?: Answer["budget"]): void {
+  const { usage, cost, reply, files } = turn.facts
+  const { model } = turn.selection
+  const output = ending === "end_turn" ? turn.output : undefined
+  const given: Answer = { ending, budget, usage, cost, model, output, text: reply.text, files: [...files] }
+  abort(state, ...EXECUTION_JOBS, "check", "deadline", "timeout")
+  giveUpSteers(state, turn)
+  state.turn = undefined
+  const theirs = turn.origin !== "prompt" && ending instanceof Failure && ending.errorName === "session.detached"
+  if (turn.accepted && !theirs) announceActivity(state, given)
+  const { request } = turn.prompt ?? {}
+  // The editor may have loaded the session under another name since it sent the prompt.
+  const first = request?.type === "prompt" ? state.views.get(request.name) : undefined
+  if (first && first !== state.editor && turn.accepted)
+    state.commands.push({
+      type: "send",
+      editor: first,
+      update: { type: "activity", activity: state.activity, answer: given },
+    })
+  if (turn.prompt) respondTo(state, turn.prompt, given)
+}
