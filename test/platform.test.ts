@@ -7,6 +7,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { describe, test, type TestContext } from "node:test"
 import { Family } from "../src/opencode/server/family.ts"
+import { majorOf } from "../src/opencode/server/identify.ts"
 import { packagedVersion } from "../src/opencode/server/locate.ts"
 import { readPs, readTable } from "../src/opencode/server/process-table.ts"
 import { launch } from "../src/opencode/server/process.ts"
@@ -30,6 +31,12 @@ function script(path: string, text: string) {
   chmodSync(path, 0o755)
   return path
 }
+
+test("the oldest versions that pass the tests are accepted, and none before them", () => {
+  assert.deepEqual(["1.18.15", "1.18.100", "1.19.0", "2.1.0", "2.10.0-beta.1"].map(majorOf), [1, 1, 1, 2, 2])
+  for (const version of ["1.17.19", "1.18.3", "1.18.14", "2.0.9", "3.1.0", "local"])
+    assert.throws(() => majorOf(version), /is not supported/, version)
+})
 
 describe("finding opencode", { skip: !POSIX }, () => {
   const login = (cwd: string, env: object, ...args: string[]) =>

@@ -8,13 +8,19 @@ export interface Identity {
   readonly pid?: number
 }
 
-const OLDEST_MINOR: Readonly<Record<number, number>> = { 1: 19, 2: 1 }
+/** Before 1.18.15, a turn whose prompt has an id that sorts after its reply's, as with an idempotency key, never ends. */
+const OLDEST = { 1: "1.18.15", 2: "2.1" }
 
-export const SUPPORTED = "2.x from 2.1, and 1.x from 1.19"
+export const SUPPORTED = `2.x from ${OLDEST[2]}, and 1.x from ${OLDEST[1]}`
+
+const numbersOf = (version: string): number[] => version.split(".").map((part) => parseInt(part))
 
 export function majorOf(version: string): 1 | 2 {
-  const [major = 0, minor = 0] = version.split(".").map(Number)
-  if ((major === 1 || major === 2) && minor >= (OLDEST_MINOR[major] ?? 0)) return major
+  const [major, minor = 0, patch = 0] = numbersOf(version)
+  if (major === 1 || major === 2) {
+    const [, oldestMinor = 0, oldestPatch = 0] = numbersOf(OLDEST[major])
+    if (minor > oldestMinor || (minor === oldestMinor && patch >= oldestPatch)) return major
+  }
   throw failure("server.unsupported", `opencode ${version} is not supported. Supported are ${SUPPORTED}.`, false)
 }
 
