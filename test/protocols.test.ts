@@ -66,7 +66,8 @@ onEachMajor("newer and older protocols", { permissions: { shell: "ask" } }, (lab
     await agent.loadSession({ sessionId, ...opening() })
     await eventually(
       () =>
-        seen.filter((word) => word && word !== "in_progress" && word !== "pending").join() === `completed,Done,${script.tag},completed,Done`,
+        seen.filter((word) => word && word !== "in_progress" && word !== "pending").join() ===
+        `completed,Done,${script.tag},completed,Done`,
       `it has shown the turn twice`,
     )
   })

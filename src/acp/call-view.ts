@@ -53,7 +53,14 @@ export class CallView<Diff> {
     shown.terminal ||= Boolean(opens)
     const phase = opens ? "opens" : !over ? undefined : call.background && dialect.can.states ? "runs on" : "exits"
     const terminal: Terminal | undefined =
-      command && shown.terminal && phase ? { ...command, line: fitted(command.line, this.room / 2), phase, replayed: this.channel.replayed !== undefined } : undefined
+      command && shown.terminal && phase
+        ? {
+            ...command,
+            line: fitted(command.line, this.room / 2),
+            phase,
+            replayed: this.channel.replayed !== undefined,
+          }
+        : undefined
     const content: Content<Diff>[] = shown.terminal ? [{ type: "terminal", terminalId: id }] : []
     if (shown.subagent && dialect.can.subagents) content.push({ type: "session", sessionId: shown.subagent })
     const head = {

@@ -23,7 +23,10 @@ export interface CallFields<Diff> {
 }
 
 /** The terminal of a command that begins, ends, or goes on in the background. */
-export type Terminal = NonNullable<Call["command"]> & { readonly phase: "opens" | "exits" | "runs on"; readonly replayed: boolean }
+export type Terminal = NonNullable<Call["command"]> & {
+  readonly phase: "opens" | "exits" | "runs on"
+  readonly replayed: boolean
+}
 
 type Ability = "terminals" | "notices" | "compaction" | "subagents" | "forms" | "urls" | "cursors" | "states"
 

@@ -81,6 +81,9 @@ export function advanceAsks(state: State): void {
   if (state.turn?.stop || state.muted) return withdrawDialogs(state)
   if (state.reading) return
   for (const asked of all) {
+    // Its reply failed, and its work has outlived the stop that followed.
+    if (asked.stage === "over" && calls.isOpen(asked.ask.call ?? "") && state.chores.length === 0)
+      asked.stage = "waiting"
     if (asked.stage === "early") introduce(state, asked)
     const given = (asked.stage === "waiting" || asked.stage === "put") && replyWithoutAsking(state, asked)
     if (given) answer(state, asked, given)

@@ -15,9 +15,12 @@ export interface BackgroundWork extends Source {
   readonly call: string
   readonly title: string
   stopping: boolean
+  /** A turn that began with no prompt of ours has waited for its report. */
+  adopted?: boolean
 }
 
 export function followBackground(state: State, news: News): void {
+  if (news.type !== "subagent" && news.type !== "call") return
   const parent = refOf(state, news.child ?? state.ref.id)
   if (news.type === "subagent" && !isOver(news.status)) {
     const { id, call, title, background, woken } = news

@@ -43,7 +43,7 @@ export function advanceClose(state: State, request: Close): void {
     if (turn) leaveTurn(state, turn, DETACHED)
     if (!state.serving) {
       state.serving = true
-      if (!keeps) stopBackground(state, state.ours)
+      if (!keeps) stopBackground(state, { inputs: state.ours, shells: true })
       // Work that goes on needs its tools.
       if (!keeps || (!turn && state.background.size === 0)) replaceServers(state, [])
       start(state, "close", expire, CLOSE_MS)
@@ -61,6 +61,7 @@ const expire = timer(() => {})
 function shut(state: State): void {
   withdrawDialogs(state)
   dropOutputs(state)
+  for (const work of state.background.values()) work.adopted = false
   state.asks.clear()
   state.settledAsks.clear()
   state.keys.clear()

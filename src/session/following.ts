@@ -20,7 +20,7 @@ import { adopt } from "./turn/adoption.ts"
 import { attribute, blankPosition, endOfRecord } from "./turn/attribution.ts"
 import { failWork } from "./turn/cancel.ts"
 import { caughtUp, failChore } from "./turn/cleanup.ts"
-import { countNews, hear, tellExecution } from "./turn/turn.ts"
+import { countNews, hear, moveOn, tellExecution } from "./turn/turn.ts"
 
 /** `replayed` events are the past, which is shown and decides nothing. */
 export type Source = "heard" | "stored" | "replayed"
@@ -51,7 +51,7 @@ export function followNext(state: State): "text" | "more than text" | undefined 
   if (++state.handled === backlog.length) backlog.length = state.handled = 0
   if ("session" in event) handle(state, event, "heard")
   else signal(state, event)
-  return event.type === "text.delta" ? "text" : "more than text"
+  return event.type === "text.delta" && state.turn ? "text" : "more than text"
 }
 
 export const isUpToDate = ({ reading, recordDue, jobs }: State): boolean =>
@@ -109,6 +109,7 @@ export function beginRecord(
 ): void {
   state.reading = { record, source, index: 0, opening }
   state.position = blankPosition()
+  state.reports.clear()
   state.lockedElsewhere = record.lockedElsewhere
   if (state.turn) state.turn.stored = []
 }
@@ -136,14 +137,14 @@ function endRecord(state: State, { record, source, opening }: Reading): void {
   // A turn has to hear of its shells' ends from their reports, which wake the agent.
   if (record.shells && !state.turn) keepShells(state, record.shells)
   if (!working && !state.turn) seal(state, "failed")
-  if (source === "replayed") state.since = Math.max(history.since, state.transcript.sealedUntil)
+  if (source === "replayed") moveOn(state)
   state.reading = undefined
   if (opening && !opening.last) return replayInto(state, opening.request, record)
   reconcile(state, asks)
   if (source === "stored") tellExecution(state, { type: "read", busy: working })
   if (!opening) caughtUp(state)
   if (!opening) return
-  if (opening.hidden) for (const update of state.transcript.calls.openCalls()) send(state, update)
+  if (opening.hidden) for (const update of state.transcript.calls.openCalls()) show(state, update)
   adopt(state, true)
   opened(state, opening.request)
 }
@@ -170,7 +171,9 @@ function handle(state: State, event: Event, source: Source): void {
       return settle(state, event.id)
     case "started":
     case "ended":
-      if (own && source === "heard") state.busy = event.type === "started"
+      if (!own || source !== "heard") return
+      state.busy = event.type === "started"
+      if (!state.busy && !turn && state.position.underway.size === 0) seal(state, "failed")
       return
     case "moved":
       if (own && source === "heard") moveTo(state, event.cwd)
@@ -192,9 +195,9 @@ const showPending = timer((state) => {
 })
 
 export function pass(state: State, news: News, source: Source = "heard"): void {
+  followBackground(state, news)
   if (state.turn && source !== "replayed") countNews(state, state.turn, news)
   if (news.type === "step") return countStep(state, news, source)
-  followBackground(state, news)
   if (news.type === "call" && isOver(news.call.status)) {
     state.hasMedia ||= news.call.result?.some(({ type }) => type === "media") === true
     if (awaitsDiff(state, news)) return
@@ -209,14 +212,20 @@ export function pass(state: State, news: News, source: Source = "heard"): void {
 export function show(state: State, update: Update): void {
   const opening = state.reading?.opening
   if (opening?.hidden) return
-  if (!state.muted || opening || update.type === "exited") send(state, update)
-  else state.withheld ||= update.type === "call" || update.type === "text"
+  const call = update.type === "call" ? update.call.id : "call" in update ? update.call : ""
+  // What the editor shows as running has to end there too.
+  if (state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call))
+    return void (state.withheld ||= update.type === "call" || update.type === "text")
+  if (update.type === "call") state.shownOpen[isOver(update.call.status) ? "delete" : "add"](call)
+  send(state, update)
 }
 
 /** Closes what is open, so that nothing late can follow an answer. Background subagents that still run are spared. */
 export function seal(state: State, end: "failed" | "cancelled", source: Source = "heard"): void {
   const spared = (session: string): boolean =>
-    state.background.get(session)?.stopping === false || (source === "replayed" && state.background.has(session))
+    state.background.get(session)?.stopping === false ||
+    (source === "replayed" &&
+      (state.background.has(session) || state.position.underway.get(session)?.report !== undefined))
   for (const news of state.transcript.seal(end, spared)) pass(state, news, source)
 }
 

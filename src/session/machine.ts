@@ -109,6 +109,7 @@ export function initialState(ref: Ref, options: Options, describe: Describe): St
     overwrites: blankOverwrites(),
     outputs: new Map(),
     muted: false,
+    shownOpen: new Set(),
     withheld: false,
     hasMedia: false,
     position: blankPosition(),

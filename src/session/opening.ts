@@ -115,6 +115,7 @@ export function replayInto(state: State, request: Open, record: Record): void {
   const unfinished = state.transcript.unfinishedText()
   swapView(state, request)
   if (request.replay === "all") send(state, { type: "replay", over: false })
+  state.since = state.turn ? state.since : record.history.since
   const history = { ...record.history, events: [...record.history.events, ...unfinished] }
   beginRecord(state, { ...record, history }, "replayed", { request, hidden: request.replay === "nothing", last: true })
 }

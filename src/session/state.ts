@@ -71,6 +71,8 @@ export interface State {
   readonly outputs: Map<string, Output>
   /** Set while the server may still be at work on a turn that has been answered. */
   muted: boolean
+  /** The calls that the editor has been sent and that have not ended. */
+  readonly shownOpen: Set<string>
   /** Something was kept from the editor while muted. */
   withheld: boolean
   /** The conversation holds an image or a PDF, which a provider may refuse. */
@@ -86,7 +88,7 @@ export interface State {
   /** For each subagent and background shell, the input whose work started it. */
   readonly origins: Map<string, string>
   /** By their input's id, until that is delivered. */
-  readonly reports: Map<string, Report>
+  readonly reports: Map<string, Report & { readonly session: string }>
   readonly background: Map<string, BackgroundWork>
 
   readonly queue: Waiting[]

@@ -1,295 +1,251 @@
-// Runs the real execution, transcript and translators against a model of the server and of a bad network.
+// Runs the real registry, machine, runner and translators on a test clock, against a model of the server.
 import assert from "node:assert/strict"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
 import fc from "fast-check"
-import { Router } from "../../src/opencode/connection/router.ts"
 import { describe } from "../../src/opencode/mapping/tools.ts"
-import { isMark } from "../../src/session/model/events.ts"
-import { advance, begin, type Input, type Verdict } from "../../src/session/turn/execution.ts"
-import { failure } from "../../src/session/model/failure.ts"
-import { Transcript } from "../../src/session/transcript/transcript.ts"
-import { World1, World2 } from "./world.ts"
+import { Failure } from "../../src/session/model/failure.ts"
+import { Opencode } from "../../src/session/ports/backend.ts"
+import type { Answer } from "../../src/session/ports/editor.ts"
+import { Locks } from "../../src/session/ports/locks.ts"
+import { Sessions } from "../../src/session/registry.ts"
+import { backendOn, locksFor, type Fate } from "./backend.ts"
+import { cases, type Case } from "./cases.ts"
+import { Time } from "./clock.ts"
+import { View } from "./editor.ts"
+import { ROOT, Server, type Work } from "./server.ts"
 
-const DRAIN_MS = 1000
-const HORIZON_MS = 120_000
-const SESSION = "ses"
-const OURS = "ours"
+const OPTIONS = { drainMs: 1000, keepRunning: false, defaults: [], budget: {}, denyTools: [], maps: [] }
+const SETUP = { cwd: "/", directories: [], servers: [], choices: [] }
+const HORIZON_MS = 3_600_000
+const UNIT = 64
+/** A stop is answered after this time whether the server has obeyed or not. */
+const PATIENCE_MS = 2000
 
-const time = fc.integer({ min: 0, max: 1500 })
-const rarely = <T>(arbitrary: fc.Arbitrary<T>) =>
-  fc.oneof({ weight: 3, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary })
+export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
+  const time = new Time()
+  let [drawn, answers, open] = [0, 0, 0]
+  const server = new Server(given.major, time, () => given.delays[drawn++ % given.delays.length])
+  const prompts = new Map<string, { work?: Work; fate: Fate }>()
+  const holders: Parameters<typeof locksFor>[0] = {}
+  const failures: unknown[] = []
+  const atTheEnd: (() => void)[] = []
+  const views: View[] = []
+  /** When somebody asked for something to be stopped. */
+  const stops: number[] = []
+  /** A stop or a failure took so long that the answer came first. */
+  let hurried = given.network.failingReplies > 3
+  if (trace)
+    server.feeds.add((session, event: any) =>
+      trace(time.now, "server", session, event.type, event.data ?? event.properties),
+    )
 
-export const cases = fc.record({
-  major: fc.constantFrom(2, 1),
-  /** The number of deltas in each step; every step but the last calls a tool. */
-  steps: fc.array(fc.integer({ min: 1, max: 3 }), { minLength: 1, maxLength: 3 }),
-  ending: fc.constantFrom("succeeds", "succeeds", "fails", "fails before delivery" as const),
-  /** The number of writes that succeed before the disk is full. */
-  writes: rarely(fc.nat(18)),
-  request: fc.constantFrom("answered", "answered", "answer lost", "vanishes", "refused"),
-  /** Another client's turn, which is over or under way when we send, and one that follows ours. */
-  before: fc.constantFrom("nothing", "over", "under way"),
-  followed: fc.boolean(),
-  cancelAt: rarely(time),
-  gaps: fc.array(fc.record({ at: time, lasts: fc.integer({ min: 1, max: 3000 }), silent: fc.boolean() }), {
-    maxLength: 2,
-  }),
-  repeats: fc.boolean(),
-  /** Used in turn for every delay: of the server's work, the feed, `wait` and responses. */
-  delays: fc.array(fc.oneof({ weight: 8, arbitrary: fc.nat(60) }, { weight: 1, arbitrary: fc.nat(2500) }), {
-    minLength: 7,
-    maxLength: 23,
-  }),
-})
+  function adapter(name: string, network = given.network) {
+    const backend = backendOn(server, name, network, prompts)
+    const context = time.context.pipe(
+      Context.add(Opencode, { connect: Effect.succeed(backend), describe }),
+      Context.add(Locks, locksFor(holders, name)),
+      Context.add(Scope.Scope, Scope.makeUnsafe()),
+    )
+    const fork = Effect.runForkWith(context)
+    let sessions!: Sessions
+    fork(Effect.map(Sessions.make(OPTIONS), (made) => (sessions = made)))
+    const own: View[] = []
 
-export type Case = typeof cases extends fc.Arbitrary<infer T> ? T : never
-
-export function simulate(given: Case) {
-  const world = given.major === 2 ? new World2() : new World1()
-  const agenda: { at: number; act(): void }[] = []
-  let drawn = 0
-  const delay = () => given.delays[drawn++ % given.delays.length]
-  const after = (ms: number, act: () => void) => {
-    const at = world.now + ms
-    agenda.splice(agenda.findLastIndex((entry) => entry.at <= at) + 1, 0, { at, act })
-  }
-
-  // The server.
-  const truth = { text: "", outcome: undefined as string | undefined, runs: 0, tools: new Map<string, string>() }
-  const queue: string[] = []
-  let running: string | undefined
-  let interrupted = false
-
-  function* execution(id: string) {
-    const ours = id === OURS
-    const ending = ours ? given.ending : "succeeds"
-    const end = (how) => {
-      if (ours) truth.outcome = how
-      world.end(how)
-    }
-    if (ending === "fails before delivery") return given.major === 2 ? end("fails") : world.lose()
-    if (interrupted) return given.major === 2 ? end("interrupted") : world.lose()
-    if (ours) truth.runs++
-    world.deliver(id)
-    const steps = ours ? given.steps : [1]
-    for (const [index, deltas] of steps.entries()) {
-      const [step, last] = [`${id} ${index}`, index === steps.length - 1]
-      world.openStep(step)
-      yield world.openText()
-      let text = ""
-      for (let n = 0; n < deltas && !interrupted; n++) {
-        text += `${step}.${n};`
-        if (ours) truth.text += `${step}.${n};`
-        yield world.delta(`${step}.${n};`)
+    function send<A>(request: Effect.Effect<A, Failure, Scope.Scope>, then: (value: A | Failure) => void = () => {}) {
+      open++
+      const look = (value: A | Failure) => {
+        open--
+        trace?.(time.now, name, "response", value)
+        try {
+          assert.ok(!(value instanceof Failure) || value.errorName !== "internal", "a request met a bug")
+          then(value)
+        } catch (cause) {
+          failures.push(cause)
+        }
       }
-      // Text really does close after the calls that follow it.
-      const calls = !last && !interrupted
-      if (calls) yield world.callTool()
-      yield world.closeText(text)
-      if (calls) truth.tools.set(`${step}:c`, interrupted ? "cancelled" : "completed")
-      if (calls) yield world.endTool(interrupted)
-      const how = interrupted ? "interrupted" : last ? ending : "calls"
-      world.closeStep(how)
-      // 1.x stores nothing more after the last step, so by now its outcome stands.
-      if (how !== "calls" && given.major === 1 && ours) truth.outcome = how
-      yield
-      if (how !== "calls") return end(how)
+      fork(Effect.scoped(Effect.match(request, { onSuccess: look, onFailure: look })))
     }
-  }
 
-  function runNext() {
-    if (running || !(running = queue.shift())) return
-    const id = running
-    const work = execution(id)
-    let writes = id === OURS ? (given.writes ?? Infinity) : Infinity
-    interrupted = false
-    world.start()
-    const tick = () => {
-      const full = writes-- === 0
-      if (full) world.lose()
-      if (!full && !work.next().done) return after(1 + delay(), tick)
-      running = undefined
-      if (id === OURS && given.followed && truth.runs > 0) after(1 + delay(), () => submit("later"))
-      runNext()
+    function load(replay: "all" | "nothing") {
+      const view = new View(
+        server,
+        () => given.answers[answers++ % given.answers.length],
+        (cause) => failures.push(cause),
+      )
+      view.partial = replay === "nothing"
+      if (trace)
+        view.send = (update) => (
+          trace(time.now, name, `view ${own.indexOf(view)}`, update),
+          View.prototype.send.call(view, update)
+        )
+      own.push(view)
+      views.push(view)
+      send(
+        sessions.resume(ROOT, SETUP, () => view, replay),
+        (opened) => {
+          assert.ok(!(opened instanceof Failure), "a load failed")
+          self.view = view
+        },
+      )
+      return view
     }
-    after(1 + delay(), tick)
+    const self = { sessions, send, load, own, name, view: undefined as View | undefined, works: [] as Work[] }
+    return self
   }
+  type Adapter = ReturnType<typeof adapter>
 
-  function submit(id: string) {
-    world.admit(id)
-    queue.push(id)
-    runNext()
-  }
-
-  function withdraw() {
-    if (world.withdraw(OURS) && queue.includes(OURS)) queue.splice(queue.indexOf(OURS), 1)
-    else if (running === OURS) interrupted = true
-    if (running === OURS && truth.runs === 0) interrupted = true
-  }
-
-  // The adapter, which carries out orders as the follower and the driver do.
-  const transcript = new Transcript(SESSION, (facts) => describe(facts, "/"))
-  const router = new Router()
-  const seen = { text: "", calls: new Map<string, string>(), verdicts: [] as Verdict[], cancelled: false }
-  const mailbox: (() => void)[] = []
-  const tokens = { wait: 0, sync: 0, timer: 0 }
-  let state = begin({ target: OURS, heard: [], gap: false, drainMs: DRAIN_MS })
-  let [reading, recordDue, sent, published, arrived] = [false, false, false, 0, 0]
-
-  function show(news) {
-    const id = news.message ?? news.call?.id ?? ""
-    if (!id.startsWith(OURS)) return
-    assert.equal(seen.verdicts.length, 0, "an update followed the answer")
-    if (news.type === "text") {
-      assert.ok(!seen.calls.has(`${id}:c`), "a call overtook the text before it")
-      seen.text += news.text
-      return
+  function checkAnswer({ view }: Adapter, work: Work, { ending, usage, budget }: Answer, sentAt: number) {
+    const answeredAt = time.now
+    const stoppedAt = budget === "timeout" || budget === "maxSteps" ? sentAt : stops.find((at) => at >= sentAt)
+    const late = view?.updates.length
+    const counted = Math.floor(usage.input / work.unit) % UNIT
+    assert.equal(usage.input, counted * work.unit, "an answer holds another client's work")
+    assert.ok(counted <= work.steps, "a step was counted twice")
+    if (ending === "end_turn") {
+      assert.ok(
+        work.delivered === 1 && (work.mixed || work.outcome === "succeeds" || server.root.busy),
+        `end_turn after ${work.outcome}`,
+      )
+      for (const [id, { text, work: owner, free, closed }] of server.texts)
+        if (owner === work && closed && !free && !work.mixed && !view!.partial)
+          assert.equal(view!.texts.get(id), text, "the answer came before all of its text")
+      if (!work.mixed) assert.equal(counted, work.steps, "a step was not counted")
+    } else if (ending instanceof Failure) {
+      assert.notEqual(ending.errorName, "internal")
+      hurried ||= ending.errorName === "server.error" || ending.accepted === "unknown"
+      const disturbed = work.mixed || server.lostWrites || ending.errorName === "server.error" || !work.delivered
+      if (!disturbed) assert.equal(ending.publicName, "provider.error", ending.message)
+      if (ending.accepted === true && given.major === 2)
+        assert.equal(work.delivered, 1, "it says that the agent got the prompt")
+      if (ending.accepted === false)
+        atTheEnd.push(() => assert.equal(work.delivered, 0, "a prompt ran that was not accepted"))
+    } else {
+      assert.ok(
+        stoppedAt !== undefined || budget || stops.length > 0 || hurried || work.mixed,
+        "cancelled, and nobody had asked for that",
+      )
+      const inTime = stoppedAt !== undefined && answeredAt - stoppedAt < PATIENCE_MS
+      hurried ||= !inTime
+      if (budget) stops.push(answeredAt)
+      if (inTime && !work.mixed && !hurried && work.script.writes === undefined)
+        atTheEnd.push(() =>
+          assert.deepEqual(
+            work.starts.filter((at) => at > answeredAt),
+            [],
+            "something started after `cancelled`",
+          ),
+        )
     }
-    assert.equal(seen.calls.get(id) ?? "running", "running", "a call was closed twice")
-    seen.calls.set(id, news.call.status)
-  }
-
-  function handle(fact, source: "heard" | "stored") {
-    const event = { ...fact, session: SESSION }
-    transcript.apply(event).forEach(show)
-    if (isMark(event)) feed({ type: source, mark: event })
-    else if (source === "heard") feed({ type: "activity" })
-  }
-
-  function pump() {
-    if (reading) return
-    if (!recordDue) return void (mailbox.length > 0 && (mailbox.shift()!(), pump()))
-    ;[reading, recordDue] = [true, false]
-    feed({ type: "reading" })
-    let busy: boolean | undefined
-    const request = ([first, ...rest]) =>
-      after(delay(), () => {
-        busy ??= world.busy
-        const facts = first()
-        if (!facts) return request(rest as any)
-        after(delay(), () => {
-          for (const fact of facts) handle(fact, "stored")
-          feed({ type: "read", busy: busy! })
-          reading = false
-          pump()
-        })
-      })
-    request(world.read() as any)
-  }
-
-  function replace(kind: keyof typeof tokens, ready: () => boolean, ms: number, input: Input) {
-    const token = ++tokens[kind]
-    const look = () => {
-      if (tokens[kind] !== token || state.phase === "over") return
-      if (ready()) after(kind === "timer" ? 0 : delay(), () => tokens[kind] === token && feed(input))
-      else after(20, look)
-    }
-    after(ms, look)
-  }
-
-  function feed(input: Input) {
-    const [next, orders] = advance(state, input)
-    state = next
-    for (const order of orders) {
-      if (order.type === "wait") replace("wait", () => !world.busy, delay(), { type: "idle" })
-      if (order.type === "sync" && given.major === 2)
-        replace("sync", () => arrived === published, delay(), { type: "caught up" })
-      if (order.type === "timer") replace("timer", () => true, order.ms, { type: "timer" })
-      if (order.type === "read") recordDue = true
-      if (order.type === "read") after(0, pump)
-      if (order.type === "stop")
-        after(0, function stop() {
-          after(sent ? delay() : 20, sent ? withdraw : stop)
-        })
-      if (order.type !== "finish") continue
-      transcript.seal("failed").forEach(show)
-      seen.verdicts.push(order.verdict)
-      if (order.verdict.left) after(delay(), withdraw)
-    }
-  }
-
-  router.subscribe(SESSION, (event) => handle(event, "heard"))
-
-  // The feed keeps its order, and has no replay.
-  let [down, lastArrival] = [0, 0]
-  const overFeed = (act: () => void) => {
-    lastArrival = Math.max(lastArrival, world.now + delay())
-    after(lastArrival - world.now, () => (mailbox.push(act), pump()))
-  }
-  world.publish = (event) => {
-    const id = ++published
-    if (down > 0) return
-    const receive = () => {
-      arrived = id
-      if (!router.isRepeat(String(id)))
-        for (const fact of world.translate(event)) router.deliver({ ...fact, session: SESSION })
-    }
-    overFeed(receive)
-    if (given.repeats) overFeed(receive)
-  }
-
-  if (given.before !== "nothing") submit("earlier")
-  const run = (until: () => boolean) => {
-    while (agenda.length > 0 && !until()) {
-      const { at, act } = agenda.shift()!
-      world.now = at
-      assert.ok(at < HORIZON_MS * 2, "the run never came to rest")
-      act()
-    }
-  }
-  // 1.x would take our prompt into the other turn, which this model leaves out.
-  if (given.before === "over" || given.major === 1) run(() => false)
-  world.now++
-
-  for (const { at, lasts, silent } of given.gaps) {
-    const gap = () => overFeed(() => (transcript.gap(), feed({ type: "gap" })))
-    after(at, () => (down++, silent || gap()))
-    after(at + lasts, () => (down--, gap(), overFeed(() => (recordDue = true))))
-  }
-  if (given.cancelAt !== undefined)
-    after(given.cancelAt, () => {
-      seen.cancelled = state.phase !== "over"
-      feed({ type: "cancel" })
+    // Only a shell's end can make more of it, or a load that shows it again.
+    atTheEnd.push(() => {
+      for (const update of view?.updates.slice(late) ?? []) {
+        const said = update.type === "text" ? server.texts.get(update.message) : undefined
+        assert.ok(said?.work !== work || said.free || work.mixed || hurried, "text followed the answer")
+      }
     })
-  after(delay(), () => {
-    if (given.request === "answered" || given.request === "answer lost") submit(OURS)
-    const refused = { type: "refused", failure: failure("prompt.refused", "No") } as const
-    const reply: Input =
-      given.request === "answered"
-        ? { type: "acknowledged", id: OURS }
-        : given.request === "refused"
-          ? refused
-          : { type: "unacknowledged" }
-    after(delay(), () => ((sent = true), feed(reply)))
-  })
-  // Another session streams for as long as we have no answer.
-  const noise = () => {
-    router.deliver({ type: "text.delta", session: "other", message: "other", part: "0", text: "noise" })
-    if (state.phase !== "over") after(100, noise)
   }
-  noise()
-  run(() => false)
 
-  assert.equal(seen.verdicts.length, 1, "there must be exactly one answer")
-  const [{ outcome, accepted }] = seen.verdicts
-  assert.ok(truth.text.startsWith(seen.text), `sent ${seen.text} of ${truth.text}`)
-  assert.ok(
-    truth.runs <= 1 && !(accepted === false && truth.runs > 0) && !(accepted === true && truth.runs === 0),
-    `accepted is ${accepted} after ${truth.runs} runs`,
+  function act({ by, does, script, fate, budget }: Case["actions"][number], index: number) {
+    const who = adapters[by]
+    const { sessions, send } = who
+    const text = does.startsWith("/") ? does : `p${index}`
+    const work: Work = { name: text, unit: UNIT ** index, script, submitted: 0, delivered: 0, steps: 0, starts: [] }
+    const blocks = [{ type: "text", text }] as const
+    const sentAt = time.now
+    trace?.(time.now, by, does.toUpperCase(), text)
+    if (/cancel|close|stop/.test(does)) stops.push(time.now)
+    if (does === "cancel") return sessions.cancel(ROOT)
+    if (does === "load") return void who.load("all")
+    if (does.startsWith("other client"))
+      return server.admit(server.root, {
+        id: text,
+        work,
+        kind: "prompt",
+        tools: script.tools,
+        queued: does.endsWith("queues"),
+      })
+    if (does === "steer") {
+      prompts.set(text, { fate })
+      return send(sessions.request(ROOT, { type: "steer", blocks }))
+    }
+    if (does.startsWith("close")) {
+      const [closing, works] = [[...who.own], [...who.works]]
+      send(sessions.close(ROOT), () => {
+        const closedAt = time.now
+        for (const view of closing) view.closed = true
+        hurried ||= closedAt - sentAt >= PATIENCE_MS
+        for (const { starts, mixed } of hurried ? [] : works)
+          atTheEnd.push(() =>
+            assert.ok(mixed || starts.every((at) => at <= closedAt), "something started after a close"),
+          )
+      })
+      return void who.load(does.endsWith("load") ? "all" : "nothing")
+    }
+    const request = sessions.request(ROOT, { type: "prompt", name: ROOT, prompt: { blocks, budget } })
+    if (does !== "prompt") return send(request)
+    prompts.set(text, { work, fate })
+    who.works.push(work)
+    send(request, (answer) => checkAnswer(who, work, answer as Answer, sentAt))
+  }
+
+  const adapters = { A: adapter("A"), B: undefined as unknown as Adapter }
+  if (given.actions.some(({ by }) => by === "B")) adapters.B = adapter("B")
+  const present = Object.values(adapters).filter(Boolean)
+  for (const each of present) each.load("all")
+  let at = 0
+  given.actions.forEach((action, index) => time.after((at += action.after), () => act(action, index)))
+  const rested = time.runUntil(HORIZON_MS, () => failures.length > 0)
+  if (failures.length > 0) throw failures[0]
+
+  assert.equal(open, 0, "a request got no answer")
+  assert.ok(rested, "the run never came to rest")
+  const firstTrouble = Math.min(...stops, ...server.failures)
+  hurried ||= views.some(({ cutShort }) => cutShort.some((at) => at - firstTrouble >= PATIENCE_MS))
+  for (const check of atTheEnd) check()
+  for (const { work } of prompts.values())
+    assert.ok(!work || (work.submitted <= 1 && work.delivered <= 1), "a prompt ran twice")
+  const sessions = [...server.sessions.values()]
+  assert.deepEqual(
+    sessions.filter(({ busy, toolsDenied }) => busy || toolsDenied).map(({ id }) => id),
+    [],
+    "work was left, or its tools denied",
+  )
+  assert.deepEqual(
+    server.root.inbox.filter(({ id }) => /^[AB]/.test(id) && given.major === 2),
+    [],
+    "an input of ours was left",
   )
   assert.ok(
-    ![...seen.calls.values()].includes("running") && !world.busy && queue.length === 0,
-    "something was left open",
+    views.every(({ dialogs }) => dialogs.size === 0) && holders.holder === undefined,
+    "a dialog or the lock was left",
   )
-  if (world instanceof World2) assert.deepEqual(world.inbox, [])
-  assert.equal(outcome.type === "cancelled", seen.cancelled)
-  if (truth.outcome) assert.equal(seen.text, truth.text, "a turn with a stored outcome must be shown whole")
-  if (truth.outcome) assert.deepEqual(seen.calls, truth.tools)
-  if (seen.cancelled) return
-  const expected =
-    { succeeds: "succeeded", fails: "failed" }[truth.outcome ?? ""] ?? (truth.runs > 0 ? "lost" : "failed")
-  assert.equal(outcome.type, expected)
+
+  const fresh = adapter("C", { gaps: [], repeats: false, failingReplies: 0 }).load("all")
+  time.runUntil(2 * HORIZON_MS)
+  if (failures.length > 0) throw failures[0]
+  for (const { view } of present) {
+    assert.ok(
+      view!.partial ||
+        (view!.state === "idle" &&
+          [...view!.calls.values()].every((status) => status !== "running" && status !== "pending")),
+      "the editor shows work",
+    )
+    if (view!.partial || hurried || server.lostWrites) continue
+    const shownBy = ({ texts, calls }: View) => ({
+      texts,
+      calls: new Map([...calls].map(([id, status]) => [id, status === "completed"])),
+    })
+    assert.deepEqual(shownBy(view!), shownBy(fresh), "live differs from replay")
+    if (given.major === 2)
+      assert.deepEqual(view!.said.toSorted(), fresh.said.toSorted(), "the prompts differ from the replay's")
+  }
 }
 
 /** Throws with the seed and the smallest failing case. */
 export const check = (numRuns: number, seed: number) =>
-  fc.assert(fc.property(cases, simulate), { numRuns, seed, includeErrorInReport: true })
+  fc.assert(
+    fc.property(cases, (given) => simulate(given)),
+    { numRuns, seed, includeErrorInReport: true },
+  )

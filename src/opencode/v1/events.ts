@@ -208,6 +208,7 @@ export class Translator {
         return [{ type: "admitted", id: info.id }]
       }
       case "message.removed":
+        this.waiting = this.waiting.filter((id) => id !== event.properties.messageID)
         return [{ type: "withdrawn", id: text(event.properties.messageID) }]
       case "message.part.updated": {
         const { part } = event.properties
@@ -267,7 +268,8 @@ export class Translator {
 
   private assistant(info: AssistantMessage): Fact[] {
     const known = info.id === this.last?.id
-    if (!known) this.rejected = false
+    // After a gap, the next busy status is no start.
+    if (!known) [this.rejected, this.busy] = [false, true]
     this.last = info
     if (known) return tailOf(info)
     return [...deliveriesTo(info, this.waiting), ...headOf(info), ...tailOf(info)]

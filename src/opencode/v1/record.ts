@@ -1,5 +1,5 @@
 // opencode 1's stored messages, told as the events that made them.
-import type { Message, Part } from "@opencode-ai/sdk/v2/types"
+import type { AssistantMessage, Message, Part } from "@opencode-ai/sdk/v2/types"
 import type { Fact } from "../../session/model/events.ts"
 import { text } from "../connection/shape.ts"
 import { deliveriesTo, headOf, outcomeOf, partFacts, saidFacts, tailOf } from "./events.ts"
@@ -26,7 +26,7 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
       ...parts.flatMap((part) => partFacts(part, true)),
       ...tailOf(info),
     ]
-    if (index === lastStep ? busy : goesOn(info.time.completed, messages[index + 1])) return facts
+    if (index === lastStep ? busy : goesOn(info, messages[index + 1])) return facts
     const outcome = outcomeOf(info, parts.some(wasRejected))
     if (outcome) return [...facts, { type: "ended", outcome }]
     // A step that left work to do is followed by a plain prompt only if its execution was lost.
@@ -35,9 +35,9 @@ export function recordOf(messages: readonly StoredMessage[], busy: boolean): Fac
 }
 
 /** The same execution goes on with another step, a prompt that came meanwhile, or a compaction of its own. */
-function goesOn(completed: number | undefined, next: StoredMessage | undefined): boolean {
+function goesOn({ time: { completed }, error }: AssistantMessage, next: StoredMessage | undefined): boolean {
   if (!next || completed === undefined) return false
-  if (next.info.role === "assistant" || next.info.time.created < completed) return true
+  if (next.info.role === "assistant" || (next.info.time.created < completed && !error)) return true
   return next.parts.some(
     (part) =>
       (part.type === "compaction" && part.auto) ||

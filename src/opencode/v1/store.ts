@@ -191,7 +191,14 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
         [...recordOf(messages, busy), ...retryFacts(ref.id, status)].map((fact) => ({ ...fact, session: ref.id })),
       )
       const since = range === "last prompt" ? (messages[0]?.info.time.created ?? 0) : range === "all" ? 0 : range
-      return { busy, events, since, info: { ...infoOf(stored), undone: yield* undoneOf(ref, stored) } }
+      // No subagent runs while its parent rests.
+      return {
+        busy,
+        othersBusy: false,
+        events,
+        since,
+        info: { ...infoOf(stored), undone: yield* undoneOf(ref, stored) },
+      }
     }),
 
     undo: Effect.fnUntraced(function* (ref, undone) {

@@ -68,7 +68,7 @@ export function saidOf(
     metadata?: Fields
     files?: readonly { data: string; mime: string; name?: string; source: { type: string; uri?: string } }[]
   },
-): Fact {
+): Fact & { type: "said" } {
   const attached = list(object(prompt).files ?? []).map(({ data, mime, name, source }) =>
     blockOf(object(source).uri ?? `data:,${data}`, mime, name),
   )

@@ -22,7 +22,7 @@ export function recordOf(
     const report = item.type === "synthetic" ? reportOf(object(item.payload)) : undefined
     const facts: Fact[] = [
       { type: "admitted", id: item.id, report },
-      ...(item.type === "user" ? [saidOf(item.id, item.payload)] : []),
+      ...(item.type === "user" ? [{ ...saidOf(item.id, item.payload), inInbox: true }] : []),
     ]
     return facts.map((fact) => ({ at: object(item.time).created, fact }))
   })

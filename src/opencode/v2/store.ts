@@ -178,20 +178,21 @@ export function store(client: OpenCodeClient, connection: Connection, callers: C
       }),
 
     read: Effect.fnUntraced(function* ({ id }, range) {
-      const active = connection.ask(async (options) => id in object(await session.active(options)))
+      const active = connection.ask(async (options) => Object.keys(object(await session.active(options))))
       const rest = Effect.all([messagesIn(id, range), get(id)], { concurrency: 2 })
       const waiting = connection.ask(async (options) => list(await session.inbox.list({ sessionID: id }, options)))
       // In this order, whatever happens between two requests is seen by the later one.
-      const inOrder = Effect.all([active, typeof range === "number" ? waiting : Effect.succeed([]), rest])
-      const atOnce = Effect.all([active, Effect.succeed([]), rest], { concurrency: 3 })
+      const inOrder = Effect.all([active, waiting, rest])
+      const atOnce = Effect.all([active, waiting, rest], { concurrency: 3 })
       const unsure = ([running, , [newest]]: Effect.Success<typeof inOrder>): boolean =>
-        !running &&
+        !running.includes(id) &&
         newest.some(({ type }) => type === "user") &&
         newest.findLast(({ type }) => /user|assistant|idle/.test(type))?.type !== "idle"
       let read = yield* typeof range === "number" ? inOrder : atOnce
       // An execution that began or ended between the requests must not pass for one that has no outcome.
       if (unsure(read)) read = yield* inOrder
-      const [busy, inbox, [messages, stored]] = read
+      const [running, inbox, [messages, stored]] = read
+      const busy = running.includes(id)
       const info = yield* connection.once(async () => infoOf(stored))
       const told = yield* connection.once(async () =>
         recordOf(messages, inbox, stored.time.busy).map((fact) => ({ ...fact, session: id })),
@@ -200,6 +201,7 @@ export function store(client: OpenCodeClient, connection: Connection, callers: C
       if (busy) for (const event of events) callers.note(event)
       return {
         busy,
+        othersBusy: running.some((other) => other !== id),
         events,
         info,
         since: range === "last prompt" ? (messages[0]?.time.created ?? 0) : range === "all" ? 0 : range,

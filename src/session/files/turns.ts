@@ -39,7 +39,7 @@ export const readPast = ({ backend, ref, places, describe }: Session): Task<Past
     const transcript = new Transcript(ref.id, describe, places)
     const turns: PastTurn[] = []
     for (const event of events) {
-      if (event.type === "said" && event.session === ref.id)
+      if (event.type === "said" && event.session === ref.id && !event.inInbox)
         turns.push({ id: event.id, words: textOf(event.blocks), edits: [], acted: false })
       const turn = turns.at(-1)
       for (const news of transcript.apply(event)) {

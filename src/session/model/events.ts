@@ -112,7 +112,8 @@ export interface Selection {
 
 export type Fact =
   | Mark
-  | { readonly type: "said"; readonly id: string; readonly blocks: readonly Block[] }
+  /** What is still in the inbox is no part of the history. */
+  | { readonly type: "said"; readonly id: string; readonly blocks: readonly Block[]; readonly inInbox?: boolean }
   /** The agent begins a message, at this time on the server's clock. */
   | { readonly type: "message"; readonly message: string; readonly at: number }
   /** A `stored` part is one that the record shows as under way, so its first deltas have been missed. */

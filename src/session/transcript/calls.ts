@@ -21,6 +21,7 @@ interface Child {
   readonly parent: string
   title: string
   call?: string
+  end?: End
 }
 
 export class Calls {
@@ -167,14 +168,19 @@ export class Calls {
   /** A subagent whose call is over gets another, for what a report makes it do. */
   wake(session: string, id: string): Update[] {
     const child = this.children.get(session)
-    if (!child || this.callOf(session) || this.ended.has(id)) return []
+    const first = this.callOf(session)
+    if (!child || (first && !first.facts.background) || this.ended.has(id)) return []
+    // Its own report may be slower than the one that wakes it.
+    const ending = first ? this.end(first, child.end ?? "completed") : []
     const facts = { id, name: "subagent", input: { description: child.title }, child: session }
     const call = { session: child.parent, cwd: this.cwdOf(session), facts, output: NOTHING_PRINTED, woken: true }
     this.open.set(id, call)
-    return [this.show(call, facts), this.link(session, call)]
+    return [...ending, this.show(call, facts), this.link(session, call)]
   }
 
-  endWake(id: string, end: End): Update[] {
+  /** A subagent's execution, which began with this input, is over. */
+  finished(session: string, id: string, end: End): Update[] {
+    Object.assign(this.children.get(session) ?? {}, { end })
     const call = this.open.get(id)
     return call?.woken ? this.end(call, end) : []
   }

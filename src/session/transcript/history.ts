@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import type { Event, Report } from "../model/events.ts"
 import type { Failure } from "../model/failure.ts"
 import type { Backend } from "../ports/backend.ts"
-import type { Range, Ref, Stored } from "../ports/store.ts"
+import type { Info, Range, Ref, Stored } from "../ports/store.ts"
 
-export interface History extends Omit<Stored, "busy"> {
+export interface History extends Omit<Stored, "busy" | "othersBusy"> {
   /** Those of the session and its subagents that are at work. */
   readonly active: ReadonlySet<string>
 }
@@ -28,9 +28,10 @@ export const readHistory = Effect.fnUntraced(function* (
   followed: readonly string[],
   withUndone = false,
 ): Effect.fn.Return<History, Failure> {
-  const [stored, born] = yield* Effect.all([backend.read(session, range), backend.children(session)], {
-    concurrency: 2,
-  })
+  const { stored, born } = yield* readWithChildren(backend, session, range)
+  // What still runs may have begun before the last prompt.
+  if (range === "last prompt" && (stored.busy || (stored.othersBusy && born.length > 0)))
+    return yield* readHistory(backend, session, "all", followed, withUndone)
   const { info, since } = stored
   const cut =
     withUndone || !info.undone
@@ -38,7 +39,7 @@ export const readHistory = Effect.fnUntraced(function* (
       : stored.events.findIndex((event) => "id" in event && event.id === info.undone?.from)
   const [own, undone] = cut < 0 ? [stored.events, []] : [stored.events.slice(0, cut), stored.events.slice(cut)]
   const undoneAt = timeOf(undone)
-  const called = new Set(own.map((event) => event.type === "call" && event.call.child))
+  const called = calledIn(own)
   const wanted = born.filter(
     ({ id, created, updated }) => called.has(id) || followed.includes(id) || (updated >= since && created < undoneAt),
   )
@@ -65,6 +66,25 @@ export const readHistory = Effect.fnUntraced(function* (
   return { info, since, active, events: [...children.map(({ birth }) => birth), ...woven] }
 })
 
+/** Both are asked for at once, and asked for again where a subagent was started between the two answers. */
+const readWithChildren = Effect.fnUntraced(function* (
+  backend: Backend,
+  session: Ref,
+  range: Range,
+): Effect.fn.Return<{ stored: Stored; born: readonly Info[] }, Failure> {
+  const [first, born] = yield* Effect.all([backend.read(session, range), backend.children(session)], { concurrency: 2 })
+  const [known, last] = [calledIn(first.events), first.events.findLast((event) => event.type === "message")?.at]
+  const behind = born.some(({ id, created }) => !known.has(id) && created >= (last ?? first.since))
+  const stored = behind ? yield* backend.read(session, range) : first
+  const missing = calledIn(stored.events)
+  for (const { id } of born) missing.delete(id)
+  const later = missing.size > 0 ? yield* backend.children(session) : []
+  return { stored, born: [...born, ...later.filter(({ id }) => missing.has(id))] }
+})
+
+const calledIn = (events: readonly Event[]): Set<string> =>
+  new Set(events.flatMap((event) => (event.type === "call" ? (event.call.child ?? []) : [])))
+
 const timeOf = (events: readonly Event[]): number => events.find((event) => event.type === "message")?.at ?? Infinity
 
 function runsOf(child: string, { events, active }: History): Run[] {
@@ -81,7 +101,9 @@ function runsOf(child: string, { events, active }: History): Run[] {
   }
   return runs.map((run, index) => {
     const own = run.filter(({ session }) => session === child)
-    const outcome = own.findLast((event) => event.type === "ended")?.outcome.type
+    // An execution that was stopped before it took up anything says nothing of the one before.
+    const outcomes = own.flatMap((event) => (event.type === "ended" ? event.outcome.type : []))
+    const outcome = outcomes.includes("succeeded") ? "succeeded" : outcomes.at(-1)
     const running = index === runs.length - 1 && active.has(child)
     const status = outcome === "succeeded" ? "completed" : outcome === "interrupted" ? "cancelled" : "failed"
     const woken = Object(own.find(({ type }) => type === "delivered")).report !== undefined
@@ -93,12 +115,12 @@ function runsOf(child: string, { events, active }: History): Run[] {
 function weave(session: string, own: readonly Event[], runs: readonly Run[]): Event[] {
   const calls = new Map<string, { index: number; at: number }[]>()
   const ends: { index: number; nextAt: number }[] = []
+  const waiting: typeof ends = []
   let at = 0
   own.forEach((event, index) => {
     if (event.type === "message") at = event.at
-    const end = ends.at(-1)
-    if (event.type === "message" && end?.nextAt === Infinity) end.nextAt = at
-    if (event.type === "ended") ends.push({ index, nextAt: Infinity })
+    if (event.type === "message") for (const end of waiting.splice(0)) end.nextAt = at
+    if (event.type === "ended") waiting.push((ends[ends.length] = { index, nextAt: Infinity }))
     if (event.type === "call" && event.call.child)
       calls.set(event.call.child, [...(calls.get(event.call.child) ?? []), { index, at }])
   })

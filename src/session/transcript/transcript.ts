@@ -34,7 +34,7 @@ const isBehind = ({ parts }: Message): boolean =>
 
 export class Transcript {
   readonly calls: Calls
-  /** When the newest sealed message began, on the server's clock. */
+  /** When the session's own newest sealed message began, on the server's clock. */
   sealedUntil = 0
   private readonly root: string
   private readonly messages = new Map<string, Message>()
@@ -95,7 +95,7 @@ export class Transcript {
       if (spared(session)) continue
       this.sealed.add(id)
       this.messages.delete(id)
-      this.sealedUntil = Math.max(this.sealedUntil, at ?? 0)
+      if (session === this.root) this.sealedUntil = Math.max(this.sealedUntil, at ?? 0)
     }
     const session = this.compacting?.session
     const cut =

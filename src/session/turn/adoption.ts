@@ -9,15 +9,16 @@ import { beginTurn, follow, tellExecution, type Origin } from "./turn.ts"
 export function adopt(state: State, opening = false): void {
   const { position, background, inputs, ref, backend } = state
   if (state.turn || state.closed || !backend || position.underway.size + background.size === 0) return
+  if (state.requests[0]?.type === "close") return
   if ((!opening && !isUpToDate(state)) || state.chores.some(({ type }) => type === "stop" || type === "catch up"))
     return
   const open = [...position.underway].filter(([session, { input, report }]) => {
     return inputs.get(input) === false && (session === ref.id || report !== undefined)
   })
   const [session, underway] = open.find(([id]) => id === ref.id) ?? open[0] ?? []
-  const subagents = [...background.values()].filter(({ kind, stopping, id }) => {
-    return kind === "subagent" && !stopping && inputs.get(`report of ${id}`) !== true
-  })
+  const subagents = [...background.values()].filter(
+    ({ kind, stopping, adopted }) => kind === "subagent" && !stopping && !adopted,
+  )
   const id = underway?.input ?? (subagents[0] && (state.origins.get(subagents[0].id) ?? subagents[0].id))
   if (id === undefined) return
 
@@ -28,14 +29,14 @@ export function adopt(state: State, opening = false): void {
       : state.ours.has(id)
         ? "wake-up"
         : "earlier run"
-  const gap = state.feedDown || underway?.source !== "heard"
+  const gap = state.feedDown || underway?.source !== "heard" || opening
   const turn = beginTurn(state, { origin, id, gap, selection: state.settings.shown, budget: {} })
   for (const input of underway?.inputs ?? []) if (underway?.first === id) turn.inputs.add(input)
   for (const { id: child, parent } of subagents) {
     turn.awaited.set(child, parent.id)
     turn.inputs.add(state.origins.get(child) ?? child)
-    inputs.set(`report of ${child}`, true)
   }
+  for (const work of subagents) work.adopted = true
   if (!opening) announceActivity(state)
   if (session === undefined) return void (turn.phase = "checking")
   turn.heard.push({ type: "delivered", id, session })

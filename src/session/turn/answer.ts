@@ -24,6 +24,7 @@ export interface Facts {
   /** The last ask was rejected. */
   rejected?: boolean
   restarted?: boolean
+  subagentStopped?: boolean
 }
 
 export const NO_REPLY = { message: "", text: "" }
@@ -47,6 +48,7 @@ export function count(facts: Facts, news: News): void {
   }
   if (news.type === "call" && news.call.status === "completed")
     for (const { path, oldPath = path } of news.call.changes ?? []) facts.files.add(oldPath).add(path)
+  if (news.type === "subagent" && news.status === "cancelled") facts.subagentStopped = true
   if (news.child) return
   if (news.type === "step") facts.step = news.step
   if (news.type === "call") facts.spoke = true

@@ -1,21 +1,21 @@
 // Whose work is it? The feed and the record are each read from start to end, keeping track of the input that each
 // execution works on. All that the agent does is then traced back to an input.
 import { pass, seal, show, type Source } from "../following.ts"
-import type { Block } from "../model/content.ts"
 import { isMark, type Event, type Mark, type Report, type Step } from "../model/events.ts"
 import type { State } from "../state.ts"
 import { prompted } from "../transcript/overwrites.ts"
 import { noteOf, wakeNote, type Ended } from "./notes.ts"
-import { accept, hearMark } from "./turn.ts"
+import { accept, hearMark, moveOn } from "./turn.ts"
 
 export interface Underway {
   /** The input whose work this is now. Another client's takes over when it joins. */
   input: string
   readonly inputs: Set<string>
-  /** The first input, and the report that it is, if so. */
   readonly first: string
-  readonly report?: Report
-  readonly source: Source
+  /** Set where `input` is a report. */
+  report?: Report
+  /** Stays that of the record until the feed has come as far. */
+  source: Source
   /** None of it had been seen before. */
   readonly fresh: boolean
   readonly prompted: boolean
@@ -29,7 +29,7 @@ export interface Position {
   /** By session. */
   readonly underway: Map<string, Underway>
   /** Users' messages that have yet to be delivered. */
-  readonly said: Map<string, readonly Block[]>
+  readonly said: Map<string, Event & { type: "said" }>
 }
 
 export const blankPosition = (): Position => ({ underway: new Map(), said: new Map() })
@@ -48,10 +48,11 @@ export const isTurns = (state: State, session: string): boolean =>
 export function attribute(state: State, event: Event, source: Source): void {
   const { session } = event
   const underway = state.position.underway.get(session)
+  if (source === "heard" && isMark(event) && mayBeStale(state, event)) return hearMark(state, session, event, source)
   if (event.type === "delivered") return deliver(state, event, source)
-  if (event.type === "said") state.position.said.set(event.id, event.blocks)
-  else if (event.type === "withdrawn") state.position.said.delete(event.id)
-  else if (event.type === "admitted" && event.report) state.reports.set(event.id, event.report)
+  if (event.type === "said") state.position.said.set(event.id, event)
+  else if (event.type === "withdrawn") for (const each of [state.position.said, state.reports]) each.delete(event.id)
+  else if (event.type === "admitted" && event.report) state.reports.set(event.id, { ...event.report, session })
   else if (event.type === "child" && !state.origins.has(event.child)) {
     const origin = originOf(state, session)
     if (origin !== undefined) state.origins.set(event.child, origin)
@@ -65,11 +66,23 @@ export function attribute(state: State, event: Event, source: Source): void {
   if (isMark(event)) hearMark(state, session, event, source)
 }
 
+/** The feed can be behind the record. Where it is unclear which execution a mark is about, the record decides. */
+function mayBeStale(state: State, mark: Event & Mark): boolean {
+  const underway = state.position.underway.get(mark.session)
+  if (mark.type === "delivered") {
+    if (underway?.inputs.has(mark.id)) underway.source = "heard"
+    return state.inputs.has(mark.id)
+  }
+  if (mark.type === "admitted") return state.inputs.has(mark.id)
+  if (mark.type === "withdrawn" || !underway || underway.source === "heard") return false
+  return (state.recordDue = true)
+}
+
 function deliver(state: State, event: Event & { type: "admitted" | "delivered" }, source: Source): void {
   const { turn, position, inputs } = state
   const { id, session } = event
   const root = session === state.ref.id
-  const [blocks, report] = [position.said.get(id), event.report ?? state.reports.get(id)]
+  const [blocks, report] = [position.said.get(id)?.blocks, event.report ?? state.reports.get(id)]
   position.said.delete(id)
   state.reports.delete(id)
   let underway = position.underway.get(session)
@@ -106,12 +119,17 @@ function deliver(state: State, event: Event & { type: "admitted" | "delivered" }
       spoke: false,
     }
     position.underway.set(session, underway)
-    if (report) wake(state, session, id, report, source)
-  } else if (theirs || (ours && (!report || underway.step?.finish === "stop"))) {
+    // A record that begins in the middle of an execution shows no wake-up.
+    if (report && (fresh || source === "replayed")) wake(state, session, id, report, source)
+  } else if (theirs || (report ? underway.step?.finish === "stop" : ours)) {
     // Whichever of the two came into the middle of the other's work, the answer is no longer to one prompt alone.
-    const mixed = ours ? underway.spoke && underway.step?.finish !== "stop" && !turn?.inputs.has(underway.input) : turn?.inputs.has(underway.input)
-    if (theirs || !turn?.joined) underway.input = id
+    const mixed = ours
+      ? underway.spoke && underway.step?.finish !== "stop" && !turn?.inputs.has(underway.input)
+      : theirs && turn?.inputs.has(underway.input)
+    if (!ours || !turn?.joined) Object.assign(underway, { input: id, report })
     if (turn && mixed && source !== "replayed") turn.joined = true
+    // What is delivered along with it does not follow an answer.
+    if (!underway.step?.summary) underway.step = undefined
   }
   underway.inputs.add(id)
 
@@ -138,16 +156,18 @@ function wake(state: State, session: string, id: string, report: Report, source:
 function finish(state: State, session: string, underway: Underway, outcome: Ended, source: Source): void {
   const { turn, transcript } = state
   state.position.underway.delete(session)
-  // The feed may be behind the record, and its end then belongs to an earlier execution.
-  if (source !== "heard" || underway.source === "heard") for (const id of underway.inputs) state.inputs.set(id, true)
+  for (const id of underway.inputs) state.inputs.set(id, true)
   const end = outcome.type === "succeeded" ? "completed" : outcome.type === "interrupted" ? "cancelled" : "failed"
   if (session !== state.ref.id) {
-    for (const update of transcript.calls.endWake(underway.first, end)) pass(state, update, source)
+    for (const update of transcript.calls.finished(session, underway.first, end)) pass(state, update, source)
     return
   }
   // A turn that we follow says for itself how it ended.
   const followed = turn !== undefined && [...underway.inputs].some((id) => turn.inputs.has(id))
-  if (source === "replayed") seal(state, end === "cancelled" ? end : "failed", source)
+  if (source === "replayed") {
+    seal(state, end === "cancelled" ? end : "failed", source)
+    moveOn(state)
+  }
   if (followed || (source !== "replayed" && !underway.fresh)) return
   const note = noteOf(state, underway, outcome)
   if (note) show(state, note)
@@ -159,6 +179,6 @@ export function endOfRecord(state: State, source: Source, isActive: (session: st
   for (const [session, each] of underway) if (!isActive(session)) finish(state, session, each, { type: "lost" }, source)
   // In opencode 1 a prompt that no step has answered is history all the same.
   if (source !== "replayed" || isActive(state.ref.id)) return
-  for (const [id, blocks] of said) if (state.transcript.once(id)) show(state, { type: "said", id, blocks, kept: true })
-  said.clear()
+  for (const { id, blocks, inInbox } of said.values())
+    if (!inInbox && state.transcript.once(id)) show(state, { type: "said", id, blocks, kept: true })
 }

@@ -15,6 +15,12 @@ export type Stop =
   | { readonly type: "cancel" | "close" | "timeout" | "maxSteps" | "maxCost" }
   | { readonly type: "failure"; readonly cause: Failure }
 
+/** The subagents that go back to these inputs, and perhaps the shells. */
+export interface Whose {
+  readonly inputs: ReadonlySet<string>
+  readonly shells: boolean
+}
+
 /** Cancel is promised an answer within 5 s. */
 const CANCEL_MS = 4000
 
@@ -48,7 +54,8 @@ export function stopEverything(state: State): void {
     background: [...state.background.values()].map(({ title }) => title),
   }
   cancel(state)
-  stopSources(state, [...state.background.values()])
+  const whose = { inputs: new Set(state.inputs.keys()), shells: true }
+  stopSources(state, [...state.background.values()], { whose })
 }
 
 export function stopTurn(state: State, turn: Turn, stop: Stop): void {
@@ -69,46 +76,63 @@ export function stopWork(state: State, turn: Turn, shells: boolean, running = tu
   // Our prompt may have lost a race to another client's, or theirs may run while we wait for a subagent.
   const theirs = current !== undefined && !turn.inputs.has(current)
   if (turn.joined && current !== undefined && turn.stop?.type === "cancel") turn.inputs.add(current)
-  const work = startedBy(state, turn.inputs).filter(({ kind }) => shells || kind === "subagent")
+  const whose = (turn.stopping = { inputs: turn.inputs, shells })
+  const work = startedBy(state, whose)
   const reported = [...turn.awaited].flatMap(([id, parent]): Source[] =>
     state.background.has(id) ? [] : [{ kind: "subagent", id, parent: refOf(state, parent), over: true }],
   )
+  reported.push(...wakingBy(state, whose))
   turn.awaited.clear()
-  if (!running && work.length + reported.length === 0) return settleLater(state, turn)
+  if (!running && work.length + reported.length === 0) return settleLater(state, turn, whose)
   const behind = theirs && !turn.accepted ? turn.id : undefined
   const spared = theirs && turn.accepted && !turn.joined && turn.stop?.type !== "cancel"
   const session = turn.execution?.session ?? state.ref.id
   stopSources(state, work, { sources: reported, behind, sessions: spared ? [] : [...new Set([state.ref.id, session])] })
   turn.unsettled ||= work.length + reported.length > 0
-  settleLater(state, turn)
+  settleLater(state, turn, whose)
 }
 
 /** What the server did before it stopped is taken from the record, so that none of it leaks into the next turn. */
-function settleLater(state: State, turn: Turn): void {
+function settleLater(state: State, turn: Turn, whose: Whose): void {
   if (!turn.unsettled) return
   const last = state.chores.at(-1)
-  if (last?.type === "catch up" && !last.reading) last.inputs = turn.inputs
-  else state.chores.push({ type: "catch up", inputs: turn.inputs })
+  if (last?.type === "catch up" && !last.reading) last.whose = whose
+  else state.chores.push({ type: "catch up", whose })
 }
 
-export const startedBy = (state: State, inputs: ReadonlySet<string>): BackgroundWork[] =>
-  [...state.background.values()].filter(({ id, stopping }) => !stopping && inputs.has(state.origins.get(id) ?? id))
+const isOf = (state: State, { inputs, shells }: Whose, { id, kind }: Source): boolean =>
+  (shells || kind === "subagent") && inputs.has(state.origins.get(id) ?? id)
 
-export function stopBackground(state: State, inputs: ReadonlySet<string>): void {
-  const work = startedBy(state, inputs)
+const startedBy = (state: State, whose: Whose): BackgroundWork[] =>
+  [...state.background.values()].filter((work) => !work.stopping && isOf(state, whose, work))
+
+/** Those whose end has woken an agent, or is about to. */
+export function wakingBy(state: State, whose: Whose): Source[] {
+  const woken = [...state.position.underway].flatMap(([session, { report }]) =>
+    report ? [{ ...report, session }] : [],
+  )
+  return [...woken, ...state.reports.values()]
+    .map(({ kind, source, session }) => ({ kind, id: source, parent: refOf(state, session), over: true }))
+    .filter((source) => isOf(state, whose, source))
+}
+
+export function stopBackground(state: State, whose: Whose): void {
+  const work = startedBy(state, whose)
   const theirs = state.busy && !state.ours.has(state.position.underway.get(state.ref.id)?.input ?? "")
-  if (work.length > 0) stopSources(state, work, { sessions: theirs ? [] : [state.ref.id] })
+  const sources = wakingBy(state, whose)
+  if (work.length + sources.length > 0)
+    stopSources(state, work, { sources, whose, sessions: theirs ? [] : [state.ref.id] })
 }
 
 export function stopSources(
   state: State,
   work: readonly BackgroundWork[],
-  more: { sources?: Source[]; behind?: string; sessions?: string[] } = {},
+  more: { sources?: Source[]; behind?: string; sessions?: string[]; whose?: Whose } = {},
 ): void {
   const fresh = work.filter(({ stopping }) => !stopping)
   if (fresh.length === 0 && !more.sessions && (state.turn || !(state.busy || state.lockedElsewhere))) return
   for (const each of fresh) each.stopping = true
-  const { sources = [], behind, sessions = [state.ref.id] } = more
+  const { sources = [], behind, sessions = [state.ref.id], whose } = more
   const elsewhere = state.lockedElsewhere
   state.chores.push({
     type: "stop",
@@ -117,17 +141,16 @@ export function stopSources(
     elsewhere,
     sessions: sessions.map((id) => refOf(state, id)),
   })
-  if (fresh.length > 0) state.chores.push({ type: "catch up", inputs: new Set() })
+  if (fresh.length + sources.length > 0) state.chores.push({ type: "catch up", whose })
   state.choreFailures = 0
-  // What their end wakes belongs to no turn.
-  state.muted ||= !state.turn && fresh.length > 0
 }
 
 /** Something that the turn needs has failed. If the server works, the turn is stopped there as a cancel would. */
 export function failWork(state: State, cause: Failure, serverWorks = false): void {
   const { turn } = state
   if (state.command && cause.errorName === "internal") return cancelCommand(state, cause)
-  if (!turn) return cause.errorName === "internal" || serverWorks ? failIdle(state, cause) : undefined
+  if (!turn && cause.errorName === "internal") return failIdle(state, cause)
+  if (!turn) return serverWorks ? warn(state, cause.message) : undefined
   if (serverWorks || !turn.execution) return stopTurn(state, turn, { type: "failure", cause })
   tellExecution(state, { type: "failed", failure: cause })
 }

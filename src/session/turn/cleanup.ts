@@ -8,11 +8,11 @@ import type { Task } from "../ports/backend.ts"
 import type { Ref } from "../ports/store.ts"
 import { abort, ensure, start, timer, type Io, type Job, type State } from "../state.ts"
 import { flushOutputs, isFlushing } from "../transcript/shell-output.ts"
-import { startedBy, stopSources } from "./cancel.ts"
+import { stopBackground, type Whose } from "./cancel.ts"
 import { answerUnsent, type Waiting } from "./queue.ts"
 import { steerWithdrawn } from "./steering.ts"
 import { stop, type Source } from "./stop.ts"
-import { moveOn } from "./turn.ts"
+import { moveOn, tookUpAfterAll } from "./turn.ts"
 
 export type Chore =
   | {
@@ -30,8 +30,8 @@ export type Chore =
   /** Takes a refused prompt out of the history. */
   | { readonly type: "drop"; readonly prompt: string }
   | { readonly type: "sweep" }
-  /** Reads the record, and stops what else these inputs turn out to have started. */
-  | { readonly type: "catch up"; inputs: ReadonlySet<string>; reading?: boolean }
+  /** Reads the record, and stops what else turns out to have been started. */
+  | { readonly type: "catch up"; whose?: Whose; reading?: boolean }
 
 const FLUSH_MS = 500
 const RETRY_MS = 1000
@@ -74,6 +74,7 @@ const clear: Job<{ chore: Chore; waiting?: Waiting }, boolean | void> = {
     state.chores.shift()
     state.choreFailures = 0
     if (chore.type === "withdraw" && chore.steer) steerWithdrawn(state, chore.id, gone !== false)
+    else if (chore.type === "withdraw" && gone === false) tookUpAfterAll(state, chore.id)
     if (chore.type === "stop") for (const { id } of chore.sources) reported(state, { source: id })
     // Another adapter's work is on no feed of ours.
     if (chore.type === "stop" && chore.elsewhere) state.recordDue = true
@@ -123,13 +124,9 @@ export function caughtUp(state: State): void {
   if (chore?.type !== "catch up" || !chore.reading) return
   state.chores.shift()
   state.choreFailures = 0
-  const missed = startedBy(state, chore.inputs)
-  if (missed.length > 0) {
-    stopSources(state, missed)
-    return void state.chores.push({ type: "catch up", inputs: chore.inputs })
-  }
+  if (chore.whose) stopBackground(state, chore.whose)
   if (state.chores.some(({ type }) => type === "catch up")) return
   if (!state.busy && !state.lockedElsewhere) seal(state, "cancelled")
   state.muted = false
-  if (!state.turn && isUpToDate(state)) moveOn(state)
+  if (isUpToDate(state)) moveOn(state)
 }

@@ -211,13 +211,15 @@ export function respondTo(state: State, waiting: Waiting, response: Answer | { a
   const prompt = promptOf(waiting)
   if ("accepted" in response && prompt) {
     if (prompt.key !== undefined) state.keys.set(prompt.key, response.accepted)
-    send(state, {
-      type: "said",
-      id: response.accepted,
-      blocks: prompt.blocks,
-      own: true,
-      kept: waiting.intent?.type === "prompt",
-    })
+    // A load may have shown it already.
+    if (state.transcript.once(response.accepted))
+      send(state, {
+        type: "said",
+        id: response.accepted,
+        blocks: prompt.blocks,
+        own: true,
+        kept: waiting.intent?.type === "prompt",
+      })
   }
   if (waiting.responded || ("accepted" in response && !prompt?.early)) return
   waiting.responded = true

@@ -30,8 +30,9 @@ export const stop = Effect.fnUntraced(function* (
   const { background } = backend
   if (!background || sources.length === 0) return yield* backend.interrupt(sessions)
   const all = { concurrency: "unbounded", discard: true } as const
-  // Where the session itself is left running, it is another client's work that hears the reports.
-  const parents = unique(sources.map(({ parent }) => parent)).filter(({ id }) => id !== root || sessions.length > 0)
+  const told = unique(sources.map(({ parent }) => parent))
+  // The session itself is left running where the work in it is another client's.
+  const parents = told.filter(({ id }) => id !== root || sessions.length > 0)
 
   // A woken agent calls the model before we even hear of it, and must not get to use a tool.
   yield* Effect.forEach(parents, (parent) => background.denyTools(parent, true), all)
@@ -41,9 +42,9 @@ export const stop = Effect.fnUntraced(function* (
     (source) => endSource(backend, source),
     all,
   )
-  const awaited = sources.filter(({ over, parent }) => !over && parents.some(({ id }) => id === parent.id))
+  const awaited = sources.filter(({ over }) => !over)
   for (let polls = 1; ; polls++) {
-    const lists = yield* Effect.forEach(parents, (parent) =>
+    const lists = yield* Effect.forEach(told, (parent) =>
       Effect.map(background.reports(parent), (reports) => reports.map((report) => ({ ...report, parent }))),
     )
     const reports = lists.flat().filter(({ report }) => sources.some(({ id }) => id === report.source))

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { announceActivity } from "../activity.ts"
 import { dismissAsks } from "../asks.ts"
+import { reported } from "../background.ts"
 import { isUpToDate, seal, show, type Source } from "../following.ts"
 import type { Event, Mark, Selection, Signal } from "../model/events.ts"
 import { DELETED, Failure, failure } from "../model/failure.ts"
@@ -14,9 +15,9 @@ import type { News } from "../transcript/transcript.ts"
 import { count, explained, meaningOf, noFacts, type Facts } from "./answer.ts"
 import { isTurns } from "./attribution.ts"
 import { checkBudget } from "./budget.ts"
-import { stopWork, type Stop } from "./cancel.ts"
+import { stopWork, wakingBy, type Stop, type Whose } from "./cancel.ts"
 import { advance, begin, type Execution, type Input, type Verdict } from "./execution.ts"
-import { endingNote } from "./notes.ts"
+import { endingNote, type Ended } from "./notes.ts"
 import { respondTo, type Waiting } from "./queue.ts"
 import { advanceSteers, endSteers, giveUpSteers, steerDelivered, type Steer } from "./steering.ts"
 import { followUp } from "./submission.ts"
@@ -54,6 +55,8 @@ export interface Turn {
   output?: Answer["output"]
   ending: StopReason | Failure
   stop?: Stop
+  /** What is being stopped with it. */
+  stopping?: Whose
   /** The server may still be at work on it. */
   unsettled?: boolean
   /** It has waited for the server as long as it may. */
@@ -155,7 +158,8 @@ export function hear(state: State, turn: Turn, event: Event | Signal, source: So
 export function countNews(state: State, turn: Turn, news: News): void {
   if (!isTurns(state, news.type === "subagent" ? news.id : (news.child ?? state.ref.id))) return
   if (!turn.accepted) accept(state, turn, turn.id)
-  count(turn.facts, news)
+  // A cancel stops the work that has joined ours, which does not make it ours.
+  if (!turn.joined || !turn.stop) count(turn.facts, news)
   if (news.type === "step") checkBudget(state, turn, news)
   if (news.type === "subagent" && news.background && news.status === "running")
     turn.awaited.set(news.id, news.child ?? state.ref.id)
@@ -165,7 +169,6 @@ export function countNews(state: State, turn: Turn, news: News): void {
 export function accept(state: State, turn: Turn, id: string): void {
   if (turn.accepted || !turn.prompt) return
   turn.accepted = true
-  state.transcript.once(id)
   respondTo(state, turn.prompt, { accepted: id })
   announceActivity(state)
 }
@@ -182,7 +185,10 @@ function endExecution(state: State, turn: Turn, { outcome, accepted, left }: Ver
     state.chores.push({ type: "withdraw", id: execution?.target ?? turn.id })
 
   const missing = report && outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
-  const meaning = explained(state, meaningOf(missing ? { type: "lost" } : outcome, turn.facts))
+  if (missing) reported(state, { source: execution?.target ?? "" })
+  // Whoever stops a subagent takes its report away too.
+  const instead: Ended = turn.facts.subagentStopped ? { type: "interrupted", reason: "user" } : { type: "lost" }
+  const meaning = explained(state, meaningOf(missing ? instead : outcome, turn.facts))
   // A subagent's own end shows in its call.
   if (session === state.ref.id || left === "work")
     turn.ending = meaning instanceof Failure ? meaning.with({ accepted: turn.accepted || accepted }) : meaning
@@ -204,6 +210,8 @@ export function advanceTurn(state: State): void {
   const { turn } = state
   if (!turn || state.reading) return
   if (turn.phase === "running") return advanceSteers(state, turn)
+  // The record is about to show more of its work.
+  if (turn.phase === "checking" && turn.ending === "end_turn" && !turn.stop && !isUpToDate(state)) return
   while (turn.phase === "checking" && !state.jobs.has("check")) goOn(state, turn)
   if (turn.phase === "closing" && isTidy(state, turn)) answer(state, turn)
 }
@@ -211,14 +219,27 @@ export function advanceTurn(state: State): void {
 function goOn(state: State, turn: Turn): void {
   const [next] = turn.awaited
   if (turn.ending !== "end_turn" || turn.stop) return close(state, turn)
-  if (!next) return followUp(state, turn) ? undefined : close(state, turn)
+  if (!state.backend && next)
+    return void (turn.ending = failure("server.unreachable", "The opencode server was lost.", true))
+  if (!next) return followRest(state, turn) || followUp(state, turn) ? undefined : close(state, turn)
   const [child, parent] = next
   // The same subagent may have reported before.
   const seen = turn.heard.findLastIndex((mark) => "report" in mark && mark.report?.source === child)
   if (state.background.has(child)) turn.heard.splice(0, seen + 1)
-  if (!state.backend) return void (turn.ending = failure("server.unreachable", "The opencode server was lost.", true))
   follow(state, turn, parent, child, true)
   tellExecution(state, { type: "acknowledged", id: child })
+}
+
+/** A steer or a report can begin another execution before the turn has its answer, which then waits for that too. */
+function followRest(state: State, turn: Turn): boolean {
+  for (const [session, { input }] of state.position.underway) {
+    if (!turn.inputs.has(input) || state.inputs.get(input)) continue
+    state.inputs.set(input, true)
+    follow(state, turn, session, input)
+    tellExecution(state, { type: "acknowledged", id: input })
+    return true
+  }
+  return false
 }
 
 function close(state: State, turn: Turn): void {
@@ -226,15 +247,24 @@ function close(state: State, turn: Turn): void {
   const { ending, stop, origin, unsettled } = turn
   const stopped = stop !== undefined || ending === "cancelled"
   const ours = origin === "prompt" || origin === "wake-up"
-  if (stop || (ours && (stopped || unsettled || turn.awaited.size > 0)))
+  const cutShort = ending !== "end_turn" && wakingBy(state, { inputs: turn.inputs, shells: false }).length > 0
+  if (stop || (ours && (stopped || unsettled || cutShort || turn.awaited.size > 0)))
     stopWork(state, turn, stopped || unsettled === true)
   endSteers(state, turn)
   if (ending === "refusal" && !stop && origin === "prompt") state.chores.push({ type: "drop", prompt: turn.id })
-  const others = hasOthersWork(state, turn)
-  if (!others && !turn.unsettled) seal(state, stopped ? "cancelled" : "failed")
+  if (goingOn(state, turn).length === 0 && !turn.unsettled) seal(state, stopped ? "cancelled" : "failed")
   for (const ask of dismissAsks(state, turn.unsettled === true)) state.chores.push({ type: "dismiss", ask })
   if (state.backend) retryOverwrites(state)
   if (!isTidy(state, turn) && !state.jobs.has("deadline") && !turn.expired) start(state, "deadline", expire, TIDY_MS)
+}
+
+/** Another client has made the server take up a prompt that had failed, before we could take it back. */
+export function tookUpAfterAll(state: State, id: string): void {
+  const { turn } = state
+  if (!turn?.inputs.has(id)) return
+  accept(state, turn, id)
+  turn.unsettled = true
+  stopWork(state, turn, true, true)
 }
 
 /** Ends the turn's waiting for the server. */
@@ -244,10 +274,13 @@ export const expire = timer((state) => {
   failExecution(state, failure("server.unreachable", "opencode did not stop in time."))
 })
 
-const hasOthersWork = (state: State, turn: Turn): boolean =>
-  [...state.position.underway.values()].some(
-    ({ input }) => !turn.inputs.has(input) && state.inputs.get(input) === false,
-  )
+/** The inputs whose work outlasts the turn: another client's, or what it has woken and nobody stops. */
+function goingOn(state: State, { id, inputs, stopping }: Turn): string[] {
+  return [...state.position.underway.values()].flatMap(({ input, report }) => {
+    const stopped = stopping && (stopping.shells || report?.kind !== "shell")
+    return state.inputs.get(input) === false && (!inputs.has(input) || (input !== id && !stopped)) ? input : []
+  })
+}
 
 function isTidy(state: State, turn: Turn): boolean {
   if (turn.expired || !state.backend || state.choreFailures > 0) return true
@@ -262,22 +295,27 @@ function answer(state: State, turn: Turn): void {
   if (stop && stop.type !== "failure") ending = stop.type === "maxSteps" ? "max_turn_requests" : "cancelled"
   const pending = state.chores.some(({ type }) => type === "withdraw")
   // While the server may still hold the prompt, another client could make it run.
-  if (ending instanceof Failure && !ending.accepted && pending) ending = ending.with({ accepted: "unknown" })
+  if (ending instanceof Failure && (turn.accepted || (!ending.accepted && pending)))
+    ending = ending.with({ accepted: turn.accepted || "unknown" })
   if (ending instanceof Failure) state.settings.loginDoubtful ||= ending.errorName === "provider.auth"
-  if (!hasOthersWork(state, turn) || turn.unsettled) seal(state, ending instanceof Failure ? "failed" : "cancelled")
+  const left = goingOn(state, turn)
+  if (left.length === 0) seal(state, ending instanceof Failure ? "failed" : "cancelled")
   const budget =
     stop?.type === "timeout" || stop?.type === "maxSteps" || stop?.type === "maxCost" ? stop.type : undefined
   const note = (turn.accepted || ending !== "cancelled") && endingNote(turn.id, { ending, budget })
   if (note) show(state, note)
   state.muted = state.chores.some(({ type }) => type === "catch up")
-  for (const id of turn.inputs) state.inputs.set(id, true)
+  for (const id of turn.inputs) if (state.inputs.has(id) && !left.includes(id)) state.inputs.set(id, true)
   leaveTurn(state, turn, ending, budget)
   if (!state.muted && isUpToDate(state)) moveOn(state)
 }
 
 /** Nothing older than this can change any more, so a catch-up need not read it. */
 export function moveOn(state: State): void {
-  const subagents = [...state.background.values()].some(({ kind }) => kind === "subagent")
+  if (state.turn) return
+  const subagents =
+    [...state.background.values()].some(({ kind }) => kind === "subagent") ||
+    [...(state.reading?.record.history.active ?? [])].some((session) => session !== state.ref.id)
   if (state.position.underway.size === 0 && !subagents)
     state.since = Math.max(state.since, state.transcript.sealedUntil)
 }
