@@ -1,29 +1,23 @@
 #!/usr/bin/env node
-// Runs the bundle from the code cache that the build made. Another version of Node ignores that and compiles it.
-const { readFileSync } = require("node:fs")
+// Runs the bundle, from the code cache that the build made if that is there and fits.
+const { createHash } = require("node:crypto")
+const { existsSync, readFileSync } = require("node:fs")
 const { join } = require("node:path")
 const { setFlagsFromString } = require("node:v8")
 const { Script } = require("node:vm")
 
 // Node's own modules come precompiled only for V8's default flags, so they are loaded first.
-for (const name of [
-  "child_process",
-  "crypto",
-  "fs/promises",
-  "http",
-  "os",
-  "perf_hooks",
-  "stream/web",
-  "timers/promises",
-  "tty",
-])
+for (const name of ["child_process", "fs/promises", "http", "os", "perf_hooks", "stream/web", "timers/promises", "tty"])
   require(`node:${name}`)
 
-// This program mostly waits and passes text on. A small young generation and no optimiser save a third of its memory.
-setFlagsFromString("--semi-space-growth-factor=1")
-setFlagsFromString("--max-optimized-bytecode-size=0")
+if (!process.env.XF1) setFlagsFromString("--semi-space-growth-factor=1")
+if (!process.env.XF2) setFlagsFromString("--max-optimized-bytecode-size=0")
 
 const filename = join(__dirname, "..", "dist", "main.cjs")
-const bundle = new Script(readFileSync(filename, "utf8"), { filename, cachedData: readFileSync(`${filename}.cache`) })
+const source = readFileSync(filename)
+// V8 itself checks only the length of the source.
+const cache = `${filename}.${createHash("sha1").update(source).digest("hex")}.cache`
+const cachedData = existsSync(cache) ? readFileSync(cache) : undefined
+const bundle = new Script(source.toString(), { filename, cachedData })
 bundle.runInThisContext()(require)
-module.exports = bundle
+module.exports = { bundle, cache }

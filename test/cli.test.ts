@@ -21,15 +21,7 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
   const line = (id, method, params) => JSON.stringify({ jsonrpc: "2.0", id, method, params })
   const words = (text: string) => [{ type: "text", text }]
 
-  async function run(args: string[], env = {}) {
-    const child = spawn(OURS[0], [OURS[1], ...args], {
-      cwd: lab.cwd,
-      env: { ...lab.env, ACP_OPENCODE_OPENCODE: opencodeBinary(lab.major), ...env },
-    })
-    const [stdout, stderr] = [child.stdout, child.stderr].map(async (stream) => (await stream.toArray()).join(""))
-    const status = await new Promise((resolve) => child.on("exit", resolve))
-    return { status, stdout: await stdout, stderr: await stderr }
-  }
+  const run = (args: string[], env = {}) => lab.run(args, { env, attach: false })
 
   function fakeOpencode(script: string) {
     const path = join(lab.project(), "opencode")
@@ -294,7 +286,7 @@ onEachMajor("the command", { permissions: { shell: "ask" } }, (lab) => {
     )
     assert.deepEqual(
       [flags.length, flags.filter((name) => !stdout.includes(name)), stdout.includes("Examples:")],
-      [10, [], true],
+      [24, [], true],
     )
     const { status, stderr } = await run(["--server", "http://me:hunter22@localhost:1"])
     assert.deepEqual([status, stderr.includes("OPENCODE_PASSWORD"), stderr.includes("hunter22")], [1, true, false])

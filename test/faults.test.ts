@@ -2,14 +2,15 @@
 import assert from "node:assert/strict"
 import { after, before, describe, test } from "node:test"
 import { SCENARIOS } from "../scripts/faults/all.ts"
-import { FAULT_HOME, runScenario } from "../scripts/faults/scenario.ts"
+import { runScenario } from "../scripts/faults/scenario.ts"
+import { nesting } from "./lab/home.ts"
 import { MAJORS, versions } from "./lab/install.ts"
 import { startLab, type Lab } from "./lab/lab.ts"
 
 for (const major of MAJORS)
   describe(`faults on opencode ${versions[major]}`, { concurrency: 3 }, () => {
     let lab: Lab
-    before(async () => void (lab = await startLab(major, FAULT_HOME)))
+    before(async () => void (lab = await startLab(major, nesting(major))))
     after(() => lab.close())
 
     for (const scenario of SCENARIOS.filter(({ seconds = 0 }) => seconds < 30))

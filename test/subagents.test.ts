@@ -1,21 +1,10 @@
 import assert from "node:assert/strict"
 import { test } from "node:test"
 import { choose, never } from "./lab/editor.ts"
-import { write } from "./lab/home.ts"
+import { nesting, write } from "./lab/home.ts"
 import { gate } from "./lab/lab.ts"
 import { POSIX } from "./lab/processes.ts"
 import { onEachMajor } from "./lab/suite.ts"
-
-const nesting = (major) => ({
-  permissions: { shell: "ask" } as const,
-  config:
-    major === 2
-      ? {
-          experimental: { subagent_depth: 3 },
-          agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } },
-        }
-      : { subagent_depth: 3, agent: { general: { permission: { task: "allow" } } } },
-})
 
 onEachMajor("subagents", nesting, (lab) => {
   const onlyOn2 = { skip: lab.major === 1 }

@@ -36,8 +36,10 @@ export const feed: Scenario[] = [
     "idle-before-failure",
     "idle arrives well before the event that says the turn failed",
     async ({ relay, play, assertFailed, assertRecovered }) => {
-      relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 400)
-      relay.fired++
+      relay.onEvent = (event, connection) => {
+        if (TERMINAL.test(event)) relay.fired++
+        setTimeout(() => connection.write(event), 400)
+      }
       const turn = await play(REFUSAL).answer
       assertFailed(turn, /^provider/, true)
       assert.match(turn.error.message, /The provider said no/)
@@ -160,8 +162,8 @@ export const feed: Scenario[] = [
     "feed-late",
     "every event is two seconds late",
     async (bench) => {
-      bench.relay.onEvent = (event, connection) => void setTimeout(() => connection.write(event), 2000)
-      bench.fired()
+      bench.relay.onEvent = (event, connection) =>
+        void setTimeout(() => (bench.relay.fired++, connection.write(event)), 2000)
       await exactTurn(bench)
       await bench.assertRecovered()
     },
@@ -176,8 +178,8 @@ export const feed: Scenario[] = [
 
   relayed("feed-dead-before-prompt", "the feed has died in silence before a turn that asks", async (bench) => {
     for (const connection of bench.relay.feeds) connection.deafen()
-    bench.fired()
     await exactTurn(bench)
+    bench.fired(bench.relay.unheard > 0)
     await bench.assertRecovered()
   }),
 
@@ -239,10 +241,10 @@ export const feed: Scenario[] = [
       )
       const done = gate()
       editor.process.stdout!.pause()
-      fired()
       const { answer } = play([...chunks, () => void done.wait()])
       await done.reached
       await sleep(1000)
+      fired(editor.process.stdout!.readableLength > 0)
       editor.process.stdout!.resume()
       assertAnswered(await answer, chunks.join(""))
       await assertRecovered()
@@ -257,7 +259,7 @@ export const feed: Scenario[] = [
       const answers = [choose("sure"), { outcome: 17 }, null, choose("once")]
       editor.onAsk = (_, { id }) => {
         const result = answers[editor.asks.length - 1]
-        fired()
+        fired(editor.asks.length <= answers.length)
         if (!ours && result !== answers[3]) return result
         editor.write({ id, result })
         return choose(result === answers[3] ? "reject" : "once")

@@ -1,9 +1,11 @@
 import { Command, Option } from "commander"
+import which from "which"
+import { nesting } from "../../test/lab/home.ts"
 import { opencodeBinary, versions, type Major } from "../../test/lab/install.ts"
 import { startLab } from "../../test/lab/lab.ts"
 import { table } from "../table.ts"
 import { SCENARIOS } from "./all.ts"
-import { FAULT_HOME, runScenario, type Result } from "./scenario.ts"
+import { runScenario, type Result } from "./scenario.ts"
 
 const program = new Command("npm run faults --")
   .description("Makes faults happen to an ACP agent on real opencode, and checks its answers.")
@@ -37,7 +39,8 @@ const runs: { opencode: string; results: Result[] }[] = []
 for (const major of (flags.opencode ? [Number(flags.opencode)] : [2, 1]) as Major[]) {
   const words = flags.agent?.match(/"[^"]*"|'[^']*'|\S+/g)?.map((word: string) => word.replace(/^(["'])(.*)\1$/, "$2"))
   const command = words?.map((word: string) => word.replace("{opencode}", opencodeBinary(major)))
-  const lab = await startLab(major, FAULT_HOME)
+  if (command && !which.sync(command[0], { nothrow: true })) program.error(`error: there is no program "${command[0]}"`)
+  const lab = await startLab(major, nesting(major))
   const results: Result[] = []
   const queue = chosen.entries()
   // Most of a scenario is waiting.

@@ -150,10 +150,11 @@ export const requests: Scenario[] = [
   relayed(
     "proxy-set",
     "HTTP_PROXY is set",
-    async ({ relay, fired, assertRecovered }) => {
+    async ({ lab, editor, relay, session, play, fired }) => {
       // The relay itself is the proxy, and a request through a proxy names its whole URL.
-      await assertRecovered()
-      fired()
+      const turn = await play([lab.tools.shell("echo hi")], "Done.").answer
+      assertAnswered(turn, "Done.")
+      fired(editor.env.HTTP_PROXY === relay.url && relay.requests.some((line) => line.includes(session)))
       assert.deepEqual(
         relay.requests.filter((line) => !/^\w+ \//.test(line)),
         [],
@@ -166,7 +167,7 @@ export const requests: Scenario[] = [
     "other-client-interrupts",
     "another client interrupts the turn during an ask",
     async ({ lab, editor, session, server, play, fired, assertRecovered }) => {
-      editor.onAsk = () => (fired(), server.interrupt(session).then(never))
+      editor.onAsk = () => server.interrupt(session).then((answer) => (fired(answer !== false), never()))
       assertAnswered(await play([lab.tools.shell("echo hi")]).answer, "", "cancelled")
       assert.ok(editor.asks[0].withdrawn, "the dialog stayed open")
       await assertRecovered()
@@ -179,7 +180,7 @@ export const requests: Scenario[] = [
     async ({ lab, editor, session, server, play, fired, assertRecovered }) => {
       editor.onAsk = async () => {
         const [ask] = await server.asks(session, lab.cwd)
-        fired()
+        fired(ask)
         return server.reply(ask, lab.cwd, editor.asks.length === 1 ? "once" : "reject").then(never)
       }
       const turn = await play([lab.tools.shell("echo 1")], [lab.tools.shell("echo 2")], "Never.").answer
@@ -199,7 +200,12 @@ export const requests: Scenario[] = [
       const { answer } = play(["Half", never])
       await editor.sees("Half")
       await server.remove(session)
-      fired()
+      fired(
+        await server.api("GET", server.session(session)).then(
+          () => false,
+          () => true,
+        ),
+      )
       assertFailed(await answer, "session.deleted", true)
       assertFailed(await play("Never.").answer, "session.deleted", false)
       assert.deepEqual(await server.leftovers(session, lab.cwd), [])
@@ -212,7 +218,7 @@ export const requests: Scenario[] = [
     server: "any",
     seconds: 320,
     async run({ lab, editor, play, fired, assertRecovered }) {
-      editor.onAsk = () => sleep(315_000).then(() => (fired(), choose("once")))
+      editor.onAsk = (_, ask) => sleep(315_000).then(() => (fired(!ask.withdrawn), choose("once")))
       const turn = await play([lab.tools.shell("echo hi")], "Done.").answer
       assertAnswered(turn, "Done.")
       assert.deepEqual([turn.notices, editor.asks.length], [[], 1])

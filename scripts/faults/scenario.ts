@@ -1,7 +1,10 @@
 // What a fault scenario is, and the bench on which one is run against any ACP agent.
 import assert from "node:assert/strict"
+import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { OURS, type Editor, type Turn } from "../../test/lab/editor.ts"
+import { nesting } from "../../test/lab/home.ts"
 import type { Major } from "../../test/lab/install.ts"
 import { startLab, type Lab } from "../../test/lab/lab.ts"
 import { eventually, family, gone, POSIX, serversOf } from "../../test/lab/processes.ts"
@@ -31,8 +34,10 @@ export interface Bench {
   server: Server
   /** False for another agent, which is held to the truth of its answers but not to our error names. */
   ours: boolean
-  /** Counts as proof that the fault was made. */
-  fired(): void
+  /** Takes what has been seen of the fault, which must be true. */
+  fired(seen: unknown): void
+  /** Another agent on the same server, or on one of its own. It is ended with the scenario. */
+  another(capabilities?: object): Promise<Editor>
   play(...steps: Parameters<Lab["model"]["script"]>): { answer: Promise<Turn>; requests: any[] }
   assertFailed(turn: Turn, errorName: string | RegExp, accepted?: boolean | "unknown"): void
   /** The next prompt works, and nothing is left open on either side. */
@@ -65,7 +70,6 @@ export const relayed = (name: string, about: string, run: Scenario["run"], more:
 
 export class NotApplicable extends Error {}
 
-export const FAULT_HOME = { permissions: { shell: "ask" } } as const
 const PATIENCE_SECONDS = 25
 
 export async function runScenario(scenario: Scenario, shared: Lab, { command, protocol }: Subject): Promise<Result> {
@@ -101,7 +105,7 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
   if (scenario.server === "own" && !POSIX) throw new NotApplicable("needs signals")
   const behindRelay = scenario.server !== "own" && attaches
 
-  const lab = behindRelay && !scenario.expendable ? shared : await startLab(shared.major, FAULT_HOME)
+  const lab = behindRelay && !scenario.expendable ? shared : await startLab(shared.major, nesting(shared.major))
   if (lab !== shared) cleanups.push(lab.close)
   let server = behindRelay ? await lab.server() : undefined
   const relay = await Relay.to(server?.url ?? "")
@@ -112,13 +116,15 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
     ...(scenario.args ?? []),
   ]
   const env = { ...(behindRelay && { OPENCODE_PASSWORD: PASSWORD }), ...scenario.env?.(relay) }
-  const editor = await lab.editor({
-    command: words,
-    server: false,
-    protocol,
-    env,
-    capabilities: protocol === 2 ? {} : { _meta: { terminal_output: true } },
-  })
+  const start = (more = {}) =>
+    lab.editor({
+      command: words,
+      server: false,
+      protocol,
+      env,
+      capabilities: { ...more, ...(protocol !== 2 && { _meta: { terminal_output: true } }) },
+    })
+  const editor = await start()
   const started = new Set<number>()
   const note = () => POSIX && family(editor.process.pid!).forEach(({ pid }) => started.add(pid))
   // Another agent may leave its server behind, frozen or not.
@@ -130,6 +136,7 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
   const session = await editor.newSession()
   note()
 
+  const others: Editor[] = []
   const bench: Bench = {
     lab,
     editor,
@@ -137,7 +144,14 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
     relay,
     server: server!,
     ours: !command,
-    fired: () => void relay.fired++,
+    fired: (seen) => (assert.ok(seen, "the fault never fired"), void relay.fired++),
+    async another(capabilities) {
+      const other = await start(capabilities)
+      other.betweenTurns = true
+      others.push(other)
+      cleanups.push(() => other.kill())
+      return other
+    },
     play(...steps) {
       const { tag, requests } = lab.model.script(...steps)
       return { answer: editor.prompt(session, tag), requests }
@@ -178,6 +192,7 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
   assert.ok(relay.fired > 0, "the fault never fired")
   if (command) return
 
+  await Promise.all(others.map((other) => other.kill()))
   note()
   const open = editor.shown(session).calls.filter(({ status }) => status === "in_progress")
   assert.deepEqual([editor.problems, open], [[], []])
@@ -199,3 +214,14 @@ export const WAIT = /\/wait$/
 export const TERMINAL = /session\.execution\.(succeeded|failed)|"session\.status".*"idle"/
 export const DELTA = /text\.delta|part\.delta/
 export const REFUSAL = { status: 400, message: "The provider said no" }
+
+/** A command that runs until it is released, and the files by which a scenario sees that. */
+export function heldCommand({ lab, session }: Pick<Bench, "lab" | "session">, name = "held", after = "") {
+  const file = (kind: string) => join(lab.home, `${session}-${name}.${kind}`)
+  return {
+    line: `echo $$ > '${file("pid")}'; while [ ! -e '${file("go")}' ]; do sleep 0.05; done; ${after || "true"}`,
+    running: () =>
+      eventually(() => existsSync(file("pid")) && Number(readFileSync(file("pid"), "utf8")), "the command runs"),
+    release: () => writeFileSync(file("go"), ""),
+  }
+}

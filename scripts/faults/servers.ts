@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { never } from "../../test/lab/editor.ts"
 import { gate } from "../../test/lab/lab.ts"
 import { callTool, stdioServer } from "../../test/lab/mcp.ts"
-import { eventually, family, gone, isAlive, serversOf } from "../../test/lab/processes.ts"
+import { eventually, family, frozen, gone, isAlive, serversOf } from "../../test/lab/processes.ts"
 import { assertAnswered, type Bench, type Scenario } from "./scenario.ts"
 
 async function inCommand({ lab, play }: Bench) {
@@ -38,7 +38,7 @@ export const servers: Scenario[] = [
       const { answer, pid } = await inCommand(bench)
       await editor.set(session, "mode", "plan")
       process.kill(first, "SIGKILL")
-      fired()
+      fired(await gone(first))
       const turn = await answer
       assertFailed(turn, "server.exited", true)
       assert.match(turn.error.message, /SIGKILL/)
@@ -60,7 +60,7 @@ export const servers: Scenario[] = [
       const [{ answer, requests }, pid] = [play(["Half", never]), ownServer()]
       await editor.sees("Half")
       process.kill(pid, "SIGTERM")
-      fired()
+      fired(await gone(pid))
       const turn = await answer
       assertFailed(turn, /^(server\.exited|session\.interrupted)$/, true)
       if (ours && turn.error.data.errorName === "server.exited")
@@ -79,8 +79,9 @@ export const servers: Scenario[] = [
       for (let kills = 0; kills < 3; kills++) {
         const { answer } = play([`Life ${kills}`, never])
         await editor.sees(`Life ${kills}`)
-        process.kill(ownServer(), "SIGKILL")
-        fired()
+        const pid = ownServer()
+        process.kill(pid, "SIGKILL")
+        fired(await gone(pid))
         assertFailed(await answer, "server.exited")
       }
       assertFailed(await play("Never.").answer, "server.crash-loop", false)
@@ -96,7 +97,7 @@ export const servers: Scenario[] = [
       const { answer } = play(["Half", half.wait, " and more", never])
       await editor.sees("Half")
       process.kill(pid, "SIGSTOP")
-      fired()
+      fired(await frozen(pid))
       half.open()
       editor.cancel(session)
       const turn = await Promise.race([answer, sleep(5000)])
@@ -114,7 +115,7 @@ export const servers: Scenario[] = [
     async run({ play, ownServer, fired, assertFailed, assertRecovered }) {
       const pid = ownServer()
       process.kill(pid, "SIGSTOP")
-      fired()
+      fired(await frozen(pid))
       const turn = await play("Never.").answer
       assertFailed(turn, "server.unreachable", "unknown")
       assert.match(turn.notices.join(), /Lost the connection/)
@@ -131,7 +132,7 @@ export const servers: Scenario[] = [
       const { answer, pid } = await inCommand(bench)
       const all = family(editor.process.pid!).map((member) => member.pid)
       editor.process.kill("SIGKILL")
-      fired()
+      fired(await gone(all[0]))
       const left = await gone(...all).then(
         () => [],
         () => all.filter(isAlive),
@@ -185,11 +186,11 @@ export const servers: Scenario[] = [
     server: "relay",
     expendable: true,
     seconds: 8,
-    async run({ editor, play, fired, restartServer, assertFailed, assertRecovered }) {
+    async run({ editor, server, play, fired, restartServer, assertFailed, assertRecovered }) {
       const { answer } = play(["Half", never])
       await editor.sees("Half")
       await restartServer()
-      fired()
+      fired(!isAlive(server.pid))
       assertFailed(await answer, /^(server\.restarted|session\.outcome-lost)$/, true)
       await assertRecovered()
     },

@@ -13,9 +13,9 @@ async function loseWrite(bench: Bench, rest = " the answer.") {
   const { answer, requests } = play(["Half of", pause.wait, rest], REFUSAL)
   await editor.sees("Half of")
   const mend = lab.breakWrites(session)
-  fired()
   pause.open()
   const turn = await answer.finally(mend)
+  fired(!lab.hasStored(session, `Half of${rest}`))
   assertFailed(turn, "session.outcome-lost", true)
   assert.ok(`Half of${rest}`.startsWith(turn.text))
   await assertRecovered()
@@ -64,9 +64,9 @@ export const storage: Scenario[] = [
     server: "any",
     async run({ lab, session, play, fired, assertFailed, assertRecovered }) {
       const mend = lab.breakWrites(session, "delivery")
-      fired()
       const { answer, requests } = play("Must never be said.")
       assertFailed(await answer.finally(mend), /^(?!session\.)/, false)
+      fired(requests.length === 0)
       const next = play("Next.")
       assertAnswered(await next.answer, "Next.")
       const prompts = JSON.stringify(next.requests[0].messages).match(/\[script \d+\]/g)
@@ -81,7 +81,7 @@ export const storage: Scenario[] = [
     async run({ play, fired, assertRecovered }) {
       const { answer, requests } = play(["Cut. ", { finish: "length" }])
       const { stopReason, text } = await answer
-      if (requests.length > 0) fired()
+      fired(requests.length > 0)
       assert.notEqual(stopReason, "end_turn", "a cut-off answer passed for finished")
       assert.equal(text, "Cut. ".repeat(requests.length))
       await assertRecovered()

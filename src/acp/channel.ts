@@ -17,6 +17,8 @@ export interface Peer<Diff = unknown> {
   readonly roots: Map<string, string>
   /** Those whose work has yet to end in an idle state. */
   readonly working: Set<string>
+  /** Those that the editor knows to be logged in. */
+  providers?: string
 }
 
 /** Undefined for an error. Interrupting it withdraws the request. */

@@ -5,6 +5,8 @@ export interface Habits {
   readonly dropsEarlyCommands: boolean
   /** It cancels the turn after any option of a reject kind. */
   readonly cancelsOnReject: boolean
+  /** It reads its buffer, and applies a write as a change to that. Others would destroy unsaved text. */
+  readonly mergesWrites: boolean
 }
 
 /** Below the 64 KiB at which Python's streams give up on a line. */
@@ -18,4 +20,5 @@ export const habitsOf = (name = "", frameBytes?: number): Habits => ({
   // Zed does, and others may.
   dropsEarlyCommands: name !== "acpx",
   cancelsOnReject: name === "agent-shell",
+  mergesWrites: name === "zed",
 })

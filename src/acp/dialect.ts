@@ -28,7 +28,8 @@ export type Terminal = NonNullable<Call["command"]> & {
   readonly replayed: boolean
 }
 
-type Ability = "terminals" | "notices" | "compaction" | "subagents" | "forms" | "urls" | "cursors" | "states"
+type Ability =
+  "terminals" | "notices" | "compaction" | "subagents" | "forms" | "urls" | "cursors" | "states" | "buffers"
 
 export interface Dialect<Diff> {
   readonly can: Readonly<Record<Ability, boolean>>

@@ -20,7 +20,14 @@ export interface Dialogs {
   fill?(message: string, schema: V1.ElicitationSchema): Effect.Effect<Record<string, unknown> | undefined>
   /** Whether the user agreed to open it. */
   visit?(message: string, url: string): Effect.Effect<boolean>
+  /** A line of text, where there are no forms. */
+  type?(question: string): Effect.Effect<string | undefined>
   tell(text: string): void
+}
+
+export const NOBODY: Reply = {
+  type: "reject",
+  message: "Nobody is there to answer. Go on without this, or say what you need.",
 }
 
 export const put = (ask: Ask, title: string, dialogs: Dialogs): Effect.Effect<Reply> =>

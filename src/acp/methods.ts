@@ -6,12 +6,14 @@ import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import * as z from "zod/v4"
 import manifest from "../../package.json" with { type: "json" }
+import { providersOf } from "../session/ports/catalog.ts"
 import { Failure, invalid } from "../session/model/failure.ts"
 import { asFailure } from "../session/model/log.ts"
 import type { Answer, Choices } from "../session/ports/editor.ts"
 import type { Held, Opened, Prompt, Responses } from "../session/ports/requests.ts"
 import type { EditorFor, Listing, Sessions } from "../session/registry.ts"
 import { unsent } from "../session/turn/queue.ts"
+import * as auth from "./auth.ts"
 import type { Client, Peer } from "./channel.ts"
 import type { Dialect } from "./dialect.ts"
 import { errorOf } from "./errors.ts"
@@ -239,15 +241,27 @@ export class Methods {
     title.trim() ? Effect.as(this.sessions.rename(sessionId, title), { title }) : invalid("The title is empty."),
   )
 
+  readonly login = this.serve(({ methodId }: { methodId: string }, { requestId }) =>
+    this.withPeer((peer) => auth.login(this.sessions, peer, methodId, requestId)),
+  )
+  readonly logout = this.serve((_: unknown, { requestId }) =>
+    this.withPeer((peer) => auth.logout(this.sessions, peer, requestId)),
+  )
+  readonly authStatus = this.serve((_: unknown) => this.withPeer((peer) => auth.status(this.sessions, peer)))
+
+  private withPeer<A>(use: (peer: Peer) => Held<A>): Held<A> {
+    return this.peer ? use(this.peer) : Effect.fail(invalid("The connection has not been initialized."))
+  }
+
   private opening(
     params: SetupParams,
     open: (setup: ReturnType<typeof setupOf>, editorFor: EditorFor) => Held<Opened>,
   ): Held<Opened> {
-    const { peer } = this
-    if (!peer) return Effect.fail(invalid("The connection has not been initialized."))
-    return Effect.flatMap(
-      checked(() => setupOf(params)),
-      (setup) => open(setup, (name) => new View(name, peer)),
+    return this.withPeer((peer) =>
+      checked(() => setupOf(params)).pipe(
+        Effect.flatMap((setup) => open(setup, (name) => new View(name, peer))),
+        Effect.tap(({ choices }) => Effect.sync(() => (peer.providers ??= providersOf(choices).join()))),
+      ),
     )
   }
 }

@@ -27,7 +27,7 @@ function select(
 }
 
 /** The ids are those that users have saved for `opencode acp`. */
-export function optionsOf({ models, agents, selection, approval }: Choices): Option[] {
+export function optionsOf({ models, agents, selection, approval, review }: Choices): Option[] {
   const variants = models.find(({ id }) => id === selection.model)?.variants ?? []
   const efforts = [...new Set([DEFAULT_EFFORT, ...variants])].map((value) => ({ value, name: capital(value) }))
   return [
@@ -48,6 +48,14 @@ export function optionsOf({ models, agents, selection, approval }: Choices): Opt
       { value: "ask", name: "Ask", description: "Ask wherever opencode's permission rules say so" },
       { value: "edits", name: "Edits", description: "Allow edits inside the workspace, and ask for all else" },
       { value: "auto", name: "Auto", description: "Allow whatever the rules do not deny" },
+    ]),
+    ...select("review", undefined, review, [
+      { value: "off", name: "Review off", description: "opencode writes its edits straight to disk" },
+      {
+        value: "on",
+        name: "Review on",
+        description: "Edits go through the editor, to keep or reject, and unsaved text counts",
+      },
     ]),
   ]
 }

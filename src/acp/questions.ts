@@ -137,6 +137,12 @@ const pick = Effect.fnUntraced(function* (
     if (!applies(question, answers)) continue
     const { key, type, text, required } = question
     const choices = choicesOf(question)
+    if (choices.length === 0 && dialogs.type) {
+      const typed = yield* dialogs.type(text)
+      if (!typed) return DECLINED
+      answers[key] = type === "string" ? typed : type === "multiselect" ? [typed] : Number(typed)
+      continue
+    }
     if (choices.length === 0) {
       dialogs.tell(`${asker ?? "The agent asked"} “${text}”, and this editor has no form for a typed answer.`)
       if (required || questions.every((each) => choicesOf(each).length === 0))

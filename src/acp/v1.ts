@@ -8,7 +8,7 @@ import type { Opened } from "../session/ports/requests.ts"
 import { sideOf } from "../session/transcript/hunks.ts"
 import { unsent } from "../session/turn/queue.ts"
 import { failedWith, metaOf, usageOf } from "./answers.ts"
-import { authHandlers, LOGIN } from "./auth.ts"
+import { BROWSER_LOGIN, LOGIN } from "./auth.ts"
 import { habitsOf, type Habits } from "./clients.ts"
 import type { Dialect } from "./dialect.ts"
 import { AGENT_INFO, AGENT_META, rewindParams, SESSION_CAPABILITIES, steeringParams, type Methods } from "./methods.ts"
@@ -24,7 +24,10 @@ const STATUSES = {
   cancelled: "failed",
 } as const
 
-function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabilities, habits: Habits): Dialect<Diff> {
+function dialectFor(
+  { _meta, session, subagents, elicitation, fs }: V1.ClientCapabilities,
+  habits: Habits,
+): Dialect<Diff> {
   const outputKey = ["terminal_output_delta", "terminal_output"].find((key) => _meta?.[key])
   return {
     habits,
@@ -37,6 +40,7 @@ function dialectFor({ _meta, session, subagents, elicitation }: V1.ClientCapabil
       urls: Boolean(elicitation?.url),
       cursors: Boolean(session?.cursors),
       states: false,
+      buffers: habits.mergesWrites && Boolean(fs?.readTextFile && fs.writeTextFile),
     },
     said: (messageId, parts) =>
       parts.flat().map((content) => ({ sessionUpdate: "user_message_chunk", messageId, content })),
@@ -138,7 +142,6 @@ const chooseOlder = (methods: Methods) => (params: OlderChoice) => {
 }
 
 export function agentV1(methods: Methods): V1.AgentApp {
-  const auth = authHandlers(methods)
   const prompt = methods.serve<V1.PromptRequest, V1.PromptResponse>(({ sessionId }, call) =>
     Effect.flatMap(methods.prompt(call), (response) => {
       const answer = "accepted" in response ? unsent("end_turn") : response
@@ -152,13 +155,13 @@ export function agentV1(methods: Methods): V1.AgentApp {
       return {
         protocolVersion: 1,
         agentInfo: AGENT_INFO,
-        authMethods: [loginMethod(clientCapabilities)],
+        authMethods: [loginMethod(clientCapabilities), ...(clientCapabilities.elicitation?.url ? [BROWSER_LOGIN] : [])],
         agentCapabilities: {
           loadSession: true,
           promptCapabilities: { image: true, embeddedContext: true },
           mcpCapabilities: { http: true, sse: false },
           sessionCapabilities: { list: {}, resume: {}, close: {}, ...SESSION_CAPABILITIES },
-          auth: { status: {} },
+          auth: { status: {}, logout: {} },
         },
         _meta: AGENT_META,
       }
@@ -212,6 +215,7 @@ export function agentV1(methods: Methods): V1.AgentApp {
     .onRequest("session/set_model", olderChoice, methods.serve(chooseOlder(methods)))
     .onRequest("_session/steering", steeringParams, methods.steer)
     .onRequest("_session/rewind", rewindParams, methods.rewind)
-    .onRequest("authenticate", auth.login)
-    .onRequest("auth/status", auth.status)
+    .onRequest("authenticate", methods.login)
+    .onRequest("logout", methods.logout)
+    .onRequest("auth/status", methods.authStatus)
 }

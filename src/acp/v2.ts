@@ -8,7 +8,7 @@ import type { Command } from "../session/ports/catalog.ts"
 import type { Activity, Answer, Choices } from "../session/ports/editor.ts"
 import type { Held, Opened } from "../session/ports/requests.ts"
 import { failedWith, metaOf, usageOf } from "./answers.ts"
-import { authHandlers, LOGIN } from "./auth.ts"
+import { BROWSER_LOGIN, LOGIN } from "./auth.ts"
 import { habitsOf, type Habits } from "./clients.ts"
 import type { Dialect, Terminal } from "./dialect.ts"
 import { AGENT_INFO, AGENT_META, rewindParams, SESSION_CAPABILITIES, steeringParams, type Methods } from "./methods.ts"
@@ -89,6 +89,7 @@ function dialectFor({ elicitation }: V2.ClientCapabilities, habits: Habits): Dia
       subagents: true,
       cursors: true,
       states: true,
+      buffers: false,
       forms,
       urls,
     },
@@ -139,7 +140,6 @@ function advertised({ mcpServers = [] }: SetupParams, open: Held<Opened>): Held<
 }
 
 export function agentV2(methods: Methods): V2.AgentApp {
-  const auth = authHandlers(methods)
   const prompt = methods.serve<V2.PromptRequest, V2.PromptResponse>((params, call) => {
     const { sessionId, idempotencyKey } = params
     if (params.prompt.some(({ type }) => type === "audio"))
@@ -168,6 +168,7 @@ export function agentV2(methods: Methods): V2.AgentApp {
     .onRequest("initialize", ({ params: { capabilities = {}, info }, client }) => {
       methods.initialize(dialectFor(capabilities, habitsOf(info.name, methods.options.frameBytes)), client)
       const { id: methodId, ...labels } = LOGIN
+      const { id: browserId, ...browser } = BROWSER_LOGIN
       const session = {
         prompt: { image: {}, embeddedContext: {} },
         mcp: { stdio: {}, http: {} },
@@ -180,6 +181,7 @@ export function agentV2(methods: Methods): V2.AgentApp {
           capabilities.auth?.terminal
             ? { type: "terminal", methodId, ...labels, args: ["--login"] }
             : { type: "agent", methodId, ...labels },
+          ...(capabilities.elicitation?.url ? [{ type: "agent", methodId: browserId, ...browser } as const] : []),
         ],
         capabilities: { session, auth: { status: {} } },
         _meta: AGENT_META,
@@ -235,6 +237,7 @@ export function agentV2(methods: Methods): V2.AgentApp {
     )
     .onRequest("_session/steering", steeringParams, methods.steer)
     .onRequest("_session/rewind", rewindParams, methods.rewind)
-    .onRequest("auth/login", auth.login)
-    .onRequest("auth/status", auth.status)
+    .onRequest("auth/login", methods.login)
+    .onRequest("auth/logout", methods.logout)
+    .onRequest("auth/status", methods.authStatus)
 }

@@ -6,28 +6,30 @@ import * as Exit from "effect/Exit"
 import { escaped, fenced, type Block, type Call } from "../session/model/content.ts"
 import type { Ask } from "../session/model/events.ts"
 import { redact } from "../session/model/secrets.ts"
-import type { Abilities, Confirmation, Editor, Update } from "../session/ports/editor.ts"
+import { providersOf } from "../session/ports/catalog.ts"
+import type { Abilities, Confirmation, Editor, Update, Visit } from "../session/ports/editor.ts"
+import type { Buffers } from "../session/ports/review.ts"
 import type { Reply } from "../session/ports/work.ts"
+import { announceProviders, elicit, visitIn } from "./auth.ts"
+import { buffersOf } from "./buffers.ts"
 import { bytesOf, fitted } from "./call-content.ts"
 import { CallView } from "./call-view.ts"
 import { Channel, request, type Peer } from "./channel.ts"
 import type { Dialect, Wire } from "./dialect.ts"
-import { put, type Dialogs } from "./dialogs.ts"
+import { NOBODY, put, type Dialogs } from "./dialogs.ts"
 import { withoutColours } from "./markdown.ts"
 import { pieces } from "./outbox.ts"
 import { contentOf } from "./requests.ts"
 
 type Of<T extends Update["type"]> = Extract<Update, { type: T }>
 
-const NOBODY: Reply = {
-  type: "reject",
-  message: "Nobody is there to answer. Go on without this, or say what you need.",
-}
 /** Zed cuts a title at about this length. */
 const TITLE_CHARS = 80
 
 export class View<Diff> implements Editor {
   readonly can: Abilities
+  readonly buffers?: Buffers
+  readonly visit?: Visit
   readonly room: Effect.Effect<void>
   private readonly peer: Peer<Diff>
   private readonly dialect: Dialect<Diff>
@@ -47,6 +49,8 @@ export class View<Diff> implements Editor {
       dropsEarlyCommands: dialect.habits.dropsEarlyCommands && !dialect.can.states,
     }
     this.room = transport.outbox.room
+    if (dialect.can.urls) this.visit = visitIn(peer, { sessionId })
+    if (dialect.can.buffers) this.buffers = buffersOf(peer, sessionId)
   }
 
   send(update: Update): void {
@@ -89,6 +93,7 @@ export class View<Diff> implements Editor {
       case "title":
         return channel.emit([{ sessionUpdate: "session_info_update", title: fitted(update.title, 8000) }])
       case "choices":
+        announceProviders(this.peer, providersOf(update.choices))
         return channel.emit(dialect.choices(update.choices))
       case "commands":
         return channel.emit(dialect.commands(update.commands, update.opening === true))
@@ -153,17 +158,7 @@ export class View<Diff> implements Editor {
   private dialogsFor(call: Call, child: string | undefined): Dialogs {
     const { dialect, peer } = this
     const sessionId = this.channel.target(child)
-    const elicit = (params: object): Effect.Effect<Record<string, unknown> | undefined> =>
-      Effect.map(
-        request<{ action: string; content: object }>(peer, "elicitation/create", {
-          sessionId,
-          toolCallId: call.id,
-          ...params,
-        }),
-        (answer) => (answer?.action === "accept" ? { ...answer.content } : undefined),
-      )
-    const visit: Dialogs["visit"] = (message, url) =>
-      Effect.map(elicit({ mode: "url", elicitationId: randomUUID(), message, url }), (content) => content !== undefined)
+    const scope = { sessionId, toolCallId: call.id }
     return {
       choose: ({ title, text, options }) => {
         const toolCall = this.calls.asked(call, title, text, child)
@@ -174,9 +169,9 @@ export class View<Diff> implements Editor {
         )
       },
       fill: dialect.can.forms
-        ? (message, requestedSchema) => elicit({ mode: "form", message, requestedSchema })
+        ? (message, requestedSchema) => elicit(peer, { ...scope, mode: "form", message, requestedSchema })
         : undefined,
-      visit: dialect.can.urls ? visit : undefined,
+      visit: dialect.can.urls ? (message, url) => Effect.scoped(visitIn(peer, scope)(message, url)) : undefined,
       tell: (text) => this.send({ type: "notice", severity: "info", text }),
     }
   }

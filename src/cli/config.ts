@@ -3,7 +3,8 @@ import { realpathSync } from "node:fs"
 import { resolve } from "node:path"
 import type { Command } from "commander"
 import { locate } from "../opencode/server/locate.ts"
-import { addressOf, type Flags } from "./options.ts"
+import type { Flags } from "./options.ts"
+import { addressOf, VARIABLE } from "./setup.ts"
 
 const NAME = "acp-opencode"
 const json = (value: unknown): string => JSON.stringify(value, null, 2)
@@ -50,21 +51,30 @@ export const CLIENTS = Object.keys(SETTINGS)
 
 const PATH_FLAGS = new Set(["cwd", "trace"])
 
+const REVIEW_HINT = "To keep or reject the agent's edits in Zed, add --review, or pick Review in a thread."
+
 export function printConfig(client: Client, program: Command): void {
-  const { server, opencode } = program.opts<Flags>()
+  const flags = program.opts<Flags>()
   const given = program.options.flatMap((option) => {
     const name = option.attributeName()
-    const value: unknown = program.getOptionValue(name)
     if (program.getOptionValueSource(name) !== "cli" || name === "opencode" || name === "login") return []
-    return [
+    if (option.isBoolean()) return [`--${option.name()}`]
+    const values: unknown[] =
+      name === "map"
+        ? (flags.map ?? []).map(({ editor, server }) => `${editor}=${server}`)
+        : [program.getOptionValue(name)].flat()
+    return values.flatMap((value) => [
       `--${option.name()}`,
-      ...(option.isBoolean() ? [] : [PATH_FLAGS.has(name) ? resolve(String(value)) : String(value)]),
-    ]
+      PATH_FLAGS.has(name) ? resolve(String(value)) : String(value),
+    ])
   })
-  // Refuses a URL with a password in it, which would end up in the setting.
-  if (server !== undefined) addressOf(server)
-  const binary = server === undefined ? ["--opencode", locate(opencode)] : []
+  // A password in the URL or in a header would end up in the setting.
+  const attached = addressOf({ ...flags, header: undefined })
+  if (given.includes("--header") && flags.header?.some((header) => header.search(VARIABLE) < 0))
+    throw new Error("A setting should hold no secret. Write --header 'Name: $VARIABLE', in single quotes.")
+  const binary = attached ? [] : ["--opencode", locate(flags.opencode)]
   const { place, text } = SETTINGS[client]
   console.error(`Add this to ${place}:`)
   console.log(text([process.execPath, realpathSync(process.argv[1] ?? ""), ...binary, ...given]))
+  if (client === "zed" && !flags.review && !attached && !flags.shared) console.error(REVIEW_HINT)
 }

@@ -4,13 +4,14 @@ import { majorOf, SUPPORTED } from "../opencode/server/identify.ts"
 import { failureOf } from "../opencode/connection/connection.ts"
 import { INSTALL_HINT, locate, versionOf } from "../opencode/server/locate.ts"
 import { opencodeLayer, type ServerOptions } from "../opencode/server/supervisor.ts"
+import { configuredProblems } from "../session/mcp.ts"
 import { Opencode, type Task } from "../session/ports/backend.ts"
 import { providersOf } from "../session/ports/catalog.ts"
 import { failure, LOGIN_HINT, type Failure } from "../session/model/failure.ts"
 import { redact } from "../session/model/secrets.ts"
 import { withDefaults } from "../session/settings.ts"
 
-const NAMES = ["node", "opencode", "server", "password", "login", "models"] as const
+const NAMES = ["node", "opencode", "server", "password", "config", "login", "models"] as const
 type Name = (typeof NAMES)[number]
 
 interface Check {
@@ -25,7 +26,7 @@ const MIN_NODE = 20
 export async function doctor(options: ServerOptions, json: boolean): Promise<boolean> {
   const found: Check[] = []
   const pass = (name: Name, detail: string): void => void found.push({ name, status: "ok", detail })
-  const fail = (name: Name, detail: string, fix: string): void =>
+  const fail = (name: Name, detail: string, fix?: string): void =>
     void found.push({ name, status: "failed", detail: redact(detail), fix })
   const { attach } = options
 
@@ -35,7 +36,9 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
   const program: Task = Effect.try({ try: () => pass("opencode", describeBinary(options.opencode)), catch: failureOf })
   const server = Effect.gen(function* () {
     const backend = yield* Opencode.use(({ connect }) => connect)
-    pass("server", `opencode ${backend.version} ${attach ? `at ${attach.url}` : "answers"}`)
+    const where = { attached: `at ${attach?.url}`, shared: "as the background service", private: "as a private server" }
+    const missed = options.shared && backend.kind === "private" ? ", since no background service answers" : ""
+    pass("server", `opencode ${backend.version} ${where[backend.kind]}${missed}`)
     pass(
       "password",
       !attach
@@ -44,7 +47,12 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
           ? "accepted"
           : "none needed; the server is open to all who can reach it",
     )
-    const catalog = yield* backend.catalog(attach ? undefined : process.cwd())
+    const cwd = backend.local ? process.cwd() : undefined
+    const catalog = yield* backend.catalog(cwd)
+    const silent = cwd === undefined ? [] : yield* configuredProblems(backend, { id: "", cwd }, catalog.servers)
+    const problems = [...catalog.warnings, ...silent]
+    if (problems.length > 0) fail("config", problems.join(" "), "Correct or remove that in opencode.json.")
+    else pass("config", "its files, plugins and MCP servers load")
     const { models } = catalog
     const { model } = withDefaults(catalog, {})
     if (models.length === 0) return fail("login", "No provider has a model.", LOGIN_HINT)
@@ -64,12 +72,20 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
       pass("server", `answers at ${attach?.url}`)
       return fail("password", "The server refused it.", "Set OPENCODE_PASSWORD to the server's password.")
     }
-    const reach = attach
-      ? "Start it with `opencode serve`, and check the URL."
-      : "Run `opencode serve` to see why it does not start."
+    const own = errorName === "server.blocked" || errorName === "server.certificate"
+    const reach = own
+      ? undefined
+      : attach
+        ? "Start it with `opencode serve`, and check the URL."
+        : "Run `opencode serve` to see why it does not start."
     if (!found.some(({ name }) => name === "server"))
-      fail("server", message, errorName === "server.unsupported" ? INSTALL_HINT : reach)
-    else fail("models", message, "Check opencode.json, and run again with --print-logs.")
+      fail("server", message, errorName === "server.unsupported" && !attach ? INSTALL_HINT : reach)
+    else
+      fail(
+        "config",
+        message,
+        errorName === "config.invalid" ? undefined : "Check opencode.json, and run again with --print-logs.",
+      )
   }
   await Effect.andThen(attach ? Effect.void : program, server).pipe(
     Effect.scoped,

@@ -14,8 +14,19 @@ function parsed(json: unknown): unknown {
   }
 }
 
+/** A prompt's attachments and a terminal's output travel as base64, where a secret would not be recognised. */
+const BASE64 = /(?<=;base64,)[\w+/=-]+/g
+const ENCODED_FIELD = /^(data|blob)$/
+const leftOut = (encoded: string): string => `[${encoded.length} characters of base64]`
+
+function cleanText(key: string, text: string): string {
+  return ENCODED_FIELD.test(key) && isBase64(text) ? leftOut(text) : redact(text.replace(BASE64, leftOut))
+}
+
+const isBase64 = (text: string): boolean => text.length >= 8 && !/[^\w+/=\r\n-]/.test(text)
+
 const clean = (key: string, value: unknown): unknown =>
-  PRIVATE_FIELD.test(key) ? "[redacted]" : typeof value === "string" ? redact(value) : value
+  PRIVATE_FIELD.test(key) ? "[redacted]" : typeof value === "string" ? cleanText(key, value) : value
 
 export function openTrace(path: string): Trace {
   const file = openSync(path, "a", 0o600)

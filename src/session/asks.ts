@@ -124,7 +124,11 @@ const lookForCall: Job<{ asked: Asked; wait: number }> = {
 
 const inspectFiles: Job<{ asked: Asked; call: Call; folders: string[]; spellings: readonly Spelling[] }, Inspection> = {
   run: (_, { asked, call, folders, spellings }) => Effect.sync(() => inspect(asked.ask, call, folders, spellings)),
-  done: (_, inspection, { asked }) => void Object.assign(asked, { inspection, stage: "waiting" }),
+  done({ reviewing }, inspection, { asked }) {
+    // An edit through the editor is merged with what was saved meanwhile.
+    const digests = inspection.digests.filter(([path]) => !reviewing.known.get(path)?.view)
+    Object.assign(asked, { inspection: { ...inspection, digests }, stage: "waiting" })
+  },
 }
 
 /** Approving by answering, and never by a rule, leaves the user's deny rules in force. */

@@ -10,6 +10,7 @@ import { DELETED } from "./model/failure.ts"
 import { opened, replayInto } from "./opening.ts"
 import type { Update } from "./ports/editor.ts"
 import type { RequestOf } from "./ports/requests.ts"
+import { receiveFileRequest } from "./review/review.ts"
 import { followSelection, modelOf, refreshCatalog } from "./settings.ts"
 import { ensure, send, start, timer, type Job, type State } from "./state.ts"
 import { readRecord, type Query, type Record } from "./transcript/record.ts"
@@ -167,6 +168,8 @@ function handle(state: State, event: Event, source: Source): void {
       return
     case "asked":
       return raise(state, event.ask)
+    case "file":
+      return receiveFileRequest(state, event.request)
     case "answered":
       return settle(state, event.id)
     case "started":

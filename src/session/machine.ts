@@ -9,6 +9,7 @@ import type { Describe } from "./ports/backend.ts"
 import type { Options, Request } from "./ports/requests.ts"
 import type { Ref } from "./ports/store.ts"
 import { advanceRequests, receive } from "./requests.ts"
+import { advanceReview, blankReviewing } from "./review/review.ts"
 import { advanceSettings, blankSettings } from "./settings.ts"
 import type { Command, Started, State } from "./state.ts"
 import { blankOverwrites } from "./transcript/overwrites.ts"
@@ -64,6 +65,7 @@ function advance(state: State): void {
     adopt(state)
     advanceAsks(state)
     advanceTurn(state)
+    advanceReview(state)
     advanceQueue(state)
     advanceCleanup(state)
     advanceSettings(state)
@@ -121,6 +123,7 @@ export function initialState(ref: Ref, options: Options, describe: Describe): St
     background: new Map(),
     queue: [],
     keys: new Map(),
+    reviewing: blankReviewing(),
     asks: new Map(),
     settledAsks: new Set(),
     chores: [],

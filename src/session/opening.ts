@@ -11,6 +11,7 @@ import type { Catalog } from "./ports/catalog.ts"
 import type { Editor } from "./ports/editor.ts"
 import type { Opened, RequestOf } from "./ports/requests.ts"
 import { failFirst } from "./requests.ts"
+import { obstacleTo } from "./review/review.ts"
 import { announceCommands, choicesOf, refuseBehind, settingsFor, startWith, type Settings } from "./settings.ts"
 import { abort, respond, send, served, start, timer, warn, type Job, type State } from "./state.ts"
 import { readHistory, type History } from "./transcript/history.ts"
@@ -82,6 +83,9 @@ const prepare: Job<Preparation, { catalog: Catalog; record?: Record }> = {
     if (wasOpen) state.settings.catalog = catalog
     else {
       state.settings = settingsFor(catalog, info.selection)
+      const obstacle = obstacleTo(state.backend, request.editor)
+      if (!obstacle) state.settings.review = state.options.review ? "on" : "off"
+      else if (state.options.review) state.settings.reviewWarning = `Review is off, as ${obstacle}.`
       state.cost = info.cost
       state.title = info.title
       // A fork's history is older than its first message, and is never sent.

@@ -27,6 +27,8 @@ const CLOSE_MS = 5000
 export class Sessions {
   readonly request: Routes["request"]
   readonly cancel: Routes["cancel"]
+  /** The credentials that have been stored through this process. */
+  readonly loggedIn: Set<string>
   private readonly routes: Routes
   private readonly options: Options
   private readonly connect: Opencode["Service"]["connect"]
@@ -34,11 +36,18 @@ export class Sessions {
   private readonly ids = new Map<string, string>()
 
   static readonly make = (options: Options): Effect.Effect<Sessions, never, Opencode | Locks | Scope.Scope> =>
-    Effect.flatMap(makeRoutes(options), (routes) =>
-      Opencode.useSync(({ connect }) => new Sessions(routes, options, connect)),
-    )
+    Effect.gen(function* () {
+      const loggedIn = new Set<string>()
+      return new Sessions(yield* makeRoutes(options, loggedIn), options, (yield* Opencode).connect, loggedIn)
+    })
 
-  private constructor(routes: Routes, options: Options, connect: Opencode["Service"]["connect"]) {
+  private constructor(
+    routes: Routes,
+    options: Options,
+    connect: Opencode["Service"]["connect"],
+    loggedIn: Set<string>,
+  ) {
+    this.loggedIn = loggedIn
     this.routes = routes
     this.options = options
     this.connect = connect
@@ -152,6 +161,10 @@ export class Sessions {
         )
       }),
     )
+  }
+
+  folderOf(name: string): Task<string> {
+    return this.onStored(name, (_, { cwd }) => Effect.succeed(respell(cwd, this.options.maps, "editor")))
   }
 
   rename(name: string, title: string): Task {

@@ -43,6 +43,7 @@ export interface Routes {
 
 export const makeRoutes = Effect.fnUntraced(function* (
   options: Options,
+  loggedIn: Set<string>,
 ): Effect.fn.Return<Routes, never, Opencode | Locks | Scope.Scope> {
   const { connect, describe } = yield* Opencode
   const locks = yield* Locks
@@ -52,7 +53,7 @@ export const makeRoutes = Effect.fnUntraced(function* (
 
   function runnerOf(root: Ref): Runner | undefined {
     const start = (mailbox: Queue.Queue<Input>): Effect.Effect<void> => {
-      const runner = makeRunner(initialState(root, options, describe), mailbox, { connect, locks })
+      const runner = makeRunner(initialState(root, options, describe), mailbox, { connect, locks, loggedIn })
       runners.set(root.id, runner)
       return runner.run(() => runners.delete(root.id))
     }

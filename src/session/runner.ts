@@ -30,7 +30,7 @@ export interface Runner {
 export function makeRunner(
   state: State,
   mailbox: Queue.Queue<Input>,
-  { connect, locks }: Pick<Io, "connect" | "locks">,
+  services: Pick<Io, "connect" | "locks" | "loggedIn">,
 ): Runner {
   const callers = new Map<Request, Caller>()
   const post = (input: Input): void => void Queue.offerUnsafe(mailbox, input)
@@ -38,7 +38,7 @@ export function makeRunner(
   function perform(started: Started): Effect.Effect<void> {
     const { job, args, ref, backend, editor } = started
     const tell = (value: unknown): void => post({ type: "result", started, result: Result.succeed(value), last: false })
-    const running = Effect.suspend(() => job.run({ ref, backend, editor, connect, locks } as Io, args, tell))
+    const running = Effect.suspend(() => job.run({ ref, backend, editor, ...services } as Io, args, tell))
     return Effect.map(Effect.exit(running), (exit) => {
       const result = Exit.isSuccess(exit)
         ? Result.succeed(exit.value)

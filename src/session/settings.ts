@@ -16,6 +16,7 @@ const CATALOG_DEBOUNCE_MS = 200
 export interface Settings {
   catalog: Catalog
   approval: Approval
+  review?: Choices["review"]
   /** What the editor shows. Each prompt takes it along, so a change holds from the next one on. */
   shown: Selection
   held: Selection
@@ -27,7 +28,9 @@ export interface Settings {
   loginDoubtful: boolean
   /** A prompt has looked at the configured MCP servers. */
   looked?: boolean
-  /** The catalog's warnings that the user has had. */
+  /** Why --review has no effect. */
+  reviewWarning?: string
+  /** The warnings that the user has had. */
   readonly warned: Set<string>
   /** Choices of the opening request that could not be made. */
   refused: { readonly choice: Choice; readonly cause: Failure }[]
@@ -57,11 +60,12 @@ export function withDefaults(catalog: Catalog, chosen: Selection): Selection {
 export const isSameSelection = (a: Selection, b: Selection): boolean =>
   a.agent === b.agent && a.model === b.model && a.variant === b.variant
 
-export const choicesOf = ({ catalog, shown, approval }: Settings): Choices => ({
+export const choicesOf = ({ catalog, shown, approval, review }: Settings): Choices => ({
   models: catalog.models,
   agents: catalog.agents,
   selection: shown,
   approval,
+  review,
 })
 
 export const modelOf = ({ catalog }: Settings, { model }: Selection): Model | undefined =>
@@ -101,8 +105,13 @@ export function chosen(settings: Settings, { option, value }: Choice): Settings 
       const approval = APPROVALS.find((name) => name === value)
       return approval ? { ...settings, approval } : unknown(APPROVALS)
     }
+    case "review":
+      if (!settings.review) return invalid("Review needs Zed and a private server of opencode 2.")
+      return value === "off" || value === "on" ? { ...settings, review: value } : unknown(["off", "on"])
     default:
-      return invalid(`There is no config option "${option}". Choose from model, effort, mode, approval.`)
+      return invalid(
+        `There is no config option "${option}". Choose from model, effort, mode, approval${settings.review ? ", review" : ""}.`,
+      )
   }
 }
 
@@ -223,8 +232,9 @@ export function useCatalog(state: State, catalog: Catalog): void {
 
 /** With a prompt, since some editors show nothing between turns. */
 export function warnOfConfiguration(state: State): void {
-  const { catalog, warned } = state.settings
-  for (const text of catalog.warnings) if (!warned.has(text) && warned.add(text)) warn(state, text)
+  const { catalog, warned, reviewWarning = [] } = state.settings
+  for (const text of catalog.warnings.concat(reviewWarning))
+    if (!warned.has(text) && warned.add(text)) warn(state, text)
 }
 
 export const announceChoices = (state: State): void =>

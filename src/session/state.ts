@@ -15,6 +15,7 @@ import type { Activity, Editor, Update } from "./ports/editor.ts"
 import type { Locks } from "./ports/locks.ts"
 import type { Options, Request, Responses, Setup } from "./ports/requests.ts"
 import type { Ref } from "./ports/store.ts"
+import type { Reviewing } from "./review/review.ts"
 import type { Settings } from "./settings.ts"
 import type { Overwrites } from "./transcript/overwrites.ts"
 import type { Output } from "./transcript/shell-output.ts"
@@ -97,6 +98,7 @@ export interface State {
   turn?: Turn
   stopped?: Stopped
   command?: RunningCommand
+  readonly reviewing: Reviewing
   readonly asks: Map<string, Asked>
   readonly settledAsks: Set<string>
   /** What turns left on the server. No prompt is sent until it is cleared. */
@@ -112,6 +114,8 @@ export interface Io {
   readonly editor: Editor
   readonly connect: Opencode["Service"]["connect"]
   readonly locks: Locks["Service"]
+  /** The credentials that have been stored through this process. */
+  readonly loggedIn: Set<string>
 }
 
 /** Some I/O, and the reducers that take its result. A job that lasts can `tell` of results and go on. */

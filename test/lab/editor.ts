@@ -23,6 +23,8 @@ export interface EditorOptions {
   cwd: string
   protocol?: 1 | 2
   capabilities?: object
+  /** What it calls itself. */
+  name?: string
   /** Keeps no frames and checks none, for measurements. */
   lean?: boolean
 }
@@ -69,6 +71,10 @@ export class Editor extends EventEmitter {
     })
   }
 
+  get env() {
+    return this.#options.env
+  }
+
   write(frame: object) {
     this.process.stdin!.write(`${JSON.stringify({ jsonrpc: "2.0", ...frame })}\n`)
   }
@@ -94,9 +100,14 @@ export class Editor extends EventEmitter {
   }
 
   initialize() {
-    const { capabilities = {} } = this.#options
-    if (this.protocol === 1) return this.request("initialize", { protocolVersion: 1, clientCapabilities: capabilities })
-    return this.request("initialize", { protocolVersion: 2, info: { name: "lab", version: "1" }, capabilities })
+    const { capabilities = {}, name = "lab" } = this.#options
+    if (this.protocol === 1)
+      return this.request("initialize", {
+        protocolVersion: 1,
+        clientCapabilities: capabilities,
+        clientInfo: { name, version: "1" },
+      })
+    return this.request("initialize", { protocolVersion: 2, info: { name, version: "1" }, capabilities })
   }
 
   async newSession(params: object = {}): Promise<string> {
@@ -208,7 +219,12 @@ export class Editor extends EventEmitter {
 
   async #answer(ask) {
     this.asks.push(ask)
-    this.write({ id: ask.id, result: await this.onAsk(ask.params, ask) })
+    try {
+      this.write({ id: ask.id, result: await this.onAsk(ask.params, ask) })
+    } catch ({ code, message }: any) {
+      if (typeof code !== "number") this.problems.push(`An ask's handler failed: ${message}`)
+      this.write({ id: ask.id, error: { code: Number(code) || -32603, message } })
+    }
   }
 
   #check(frame, answers?: string, about?: string) {

@@ -88,3 +88,15 @@ export function makeHome(major: Major, modelUrl: string, options: HomeOptions = 
   }
   return { home, cwd, configFolder, env }
 }
+
+/** Commands ask, and subagents may start subagents. */
+export const nesting = (major: Major) => ({
+  permissions: { shell: "ask" } as const,
+  config:
+    major === 2
+      ? {
+          experimental: { subagent_depth: 3 },
+          agents: { general: { permissions: [{ action: "subagent", resource: "*", effect: "allow" }] } },
+        }
+      : { subagent_depth: 3, agent: { general: { permission: { task: "allow" } } } },
+})

@@ -1,7 +1,9 @@
 // Real opencode, offline, with a scripted model and scripted editors. Tests, faults, the benchmark and the demo share it.
 import { execFileSync, spawn, type ChildProcess } from "node:child_process"
+import { once } from "node:events"
 import { existsSync, mkdirSync, rmSync } from "node:fs"
 import { join } from "node:path"
+import { text } from "node:stream/consumers"
 import Database from "libsql"
 import { Editor, OURS, type EditorOptions } from "./editor.ts"
 import { makeHome, permissionsOf, write, type HomeOptions } from "./home.ts"
@@ -109,6 +111,34 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
       )
       sql(triggers.map(({ name, body }) => `CREATE TRIGGER IF NOT EXISTS ${name} ${body};`).join(""))
       return () => sql(triggers.map(({ name }) => `DROP TRIGGER IF EXISTS ${name};`).join(""))
+    },
+
+    /** Whether any of a session's messages holds this text. */
+    hasStored(session: string, text: string) {
+      const database = new Database(home.env.OPENCODE_DB)
+      const query = `SELECT 1 FROM ${major === 2 ? "session_message" : "part"} WHERE session_id = ? AND instr(data, ?)`
+      database.exec("PRAGMA busy_timeout = 10000")
+      const found = database.prepare(query).all(session, JSON.stringify(text)).length > 0
+      database.close()
+      return found
+    },
+
+    /** Runs the command to its end. */
+    async run(args: string[], { input = "" as string | Buffer, env = {}, cwd = home.cwd, attach = true } = {}) {
+      const agent = await lab.start(args, { env, cwd, attach })
+      agent.process.stdin.end(input)
+      return agent.ended
+    },
+
+    async start(args: string[], { env = {}, cwd = home.cwd, attach = true } = {}) {
+      const attached = attach && { ACP_OPENCODE_SERVER: (await lab.server()).url, OPENCODE_PASSWORD: PASSWORD }
+      const child = spawn(OURS[0], [OURS[1], ...args], {
+        cwd,
+        env: { ...home.env, ACP_OPENCODE_OPENCODE: opencodeBinary(major), ...attached, ...env },
+      })
+      child.stdin.on("error", () => {})
+      const all = Promise.all([once(child, "exit"), text(child.stdout), text(child.stderr)])
+      return { process: child, ended: all.then(([[status], stdout, stderr]) => ({ status, stdout, stderr })) }
     },
 
     /** Ends the agents that were started since the last call, and checks what they sent. */

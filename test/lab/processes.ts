@@ -10,9 +10,10 @@ function table() {
   return rows
     .map((row) => /^\s*(\d+)\s+(\d+)\s+(\S+)\s+(\d+)\s+(.*)/.exec(row)!)
     .filter((row) => row && !row[3].startsWith("Z"))
-    .map(([, pid, parent, , kilobytes, command]) => ({
+    .map(([, pid, parent, state, kilobytes, command]) => ({
       pid: +pid,
       parent: +parent,
+      frozen: state.startsWith("T"),
       megabytes: +kilobytes / 1024,
       command,
     }))
@@ -37,6 +38,8 @@ export function isAlive(pid: number) {
     return false
   }
 }
+
+export const frozen = (pid: number) => eventually(() => family(pid)[0]?.frozen, "the process is frozen")
 
 /** For what no event announces. */
 export async function eventually<T>(look: () => T | Promise<T>, what: string, ms = 15_000): Promise<T> {

@@ -20,6 +20,8 @@ export class Relay {
   target: string
   /** How often a fault has been made. */
   fired = 0
+  /** How many events a dead feed has swallowed. */
+  unheard = 0
   readonly requests: string[] = []
   readonly feeds = new Set<FeedConnection>()
   /** Decides a request's fate from its method and path. */
@@ -63,13 +65,13 @@ export class Relay {
     let down = true
     this.onRequest = (line) => (down && FEED.test(line.split(" ")[1]) ? "cut" : others(line))
     for (const feed of this.feeds) feed.cut()
-    this.fired++
+    if (this.feeds.size > 0) this.fired++
     return () => void (down = false)
   }
 
   /** Stops listening until the returned function is called. */
   goAway() {
-    this.fired++
+    if (this.feeds.size > 0) this.fired++
     this.close()
     return () => once(this.#server.listen(Number(new URL(this.url).port), "127.0.0.1"), "listening")
   }
@@ -129,7 +131,9 @@ export class Relay {
     answer.setEncoding("utf8").on("data", (chunk) => {
       const events = (rest + chunk).split("\n\n")
       rest = events.pop()!
-      for (const event of events) if (!deaf) this.onEvent(`${event}\n\n`, feed)
+      for (const event of events)
+        if (deaf) this.unheard++
+        else this.onEvent(`${event}\n\n`, feed)
     })
     answer.on("end", () => response.end())
   }

@@ -54,8 +54,8 @@ export class View implements Editor {
       const text = (this.texts.get(update.message) ?? "") + update.text
       this.texts.set(update.message, text)
       assert.ok(this.partial || this.#server.texts.get(update.message)!.text.startsWith(text), `sent ${text}`)
-      // The calls that ask wait only so long for their text.
-      const overtaken = this.calls.has(`${update.message}:c`)
+      // For an ask, calls wait only so long for their text.
+      const overtaken = !this.#server.hasAsked && this.calls.has(`${update.message}:c`)
       assert.ok(this.partial || !overtaken, "a call overtook the text before it")
     }
     if (update.type === "call") {

@@ -77,6 +77,7 @@ export class Server {
   readonly delay: () => number
   /** When executions failed or were interrupted. */
   readonly failures: number[] = []
+  hasAsked = false
   lostWrites = false
   #ids = 0
 
@@ -157,6 +158,8 @@ export class Server {
       if (value !== "succeeds") this.failures.push(this.time.now)
       this.lostWrites ||= value === "lost"
       Object.assign(session, { busy: false, outcome: value, updated: this.time.now })
+      if (value === "lost" && this.major === 1)
+        for (const child of this.sessions.values()) if (child.parent === session) this.interrupt(child)
       session.cutOff = value === "lost" ? current.work : undefined
       if (current.work && !current.free && !session.parent) current.work.outcome = value as Ending
       session.record.end(value as Ending)
@@ -259,6 +262,7 @@ export class Server {
         const id = `ask${++this.#ids}`
         const ask = { session, request: record.ask(id, each), reply: undefined as string | undefined }
         this.asks.set(id, ask)
+        this.hasAsked = true
         return ask
       })
       while (!session.interrupted && asks.some(({ reply }) => !reply)) yield "wait"

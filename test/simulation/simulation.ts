@@ -115,7 +115,9 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
     } else if (ending instanceof Failure) {
       assert.notEqual(ending.errorName, "internal")
       hurried ||= ending.errorName === "server.error" || ending.accepted === "unknown"
-      const disturbed = work.mixed || server.lostWrites || ending.errorName === "server.error" || !work.delivered
+      const reportTaken = ending.errorName === "session.outcome-lost" && (stops.length > 0 || hurried)
+      const disturbed =
+        reportTaken || work.mixed || server.lostWrites || ending.errorName === "server.error" || !work.delivered
       if (!disturbed) assert.equal(ending.publicName, "provider.error", ending.message)
       if (ending.accepted === true && given.major === 2)
         assert.equal(work.delivered, 1, "it says that the agent got the prompt")

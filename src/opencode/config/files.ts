@@ -4,7 +4,6 @@ import { homedir } from "node:os"
 import { dirname, join } from "node:path"
 import { parse, printParseErrorCode, type ParseError } from "jsonc-parser"
 import type { Fields } from "../../session/model/content.ts"
-import { inWords } from "../connection/refusal.ts"
 
 export interface ConfigFile {
   readonly path: string
@@ -26,7 +25,7 @@ const EFFECTS: readonly unknown[] = ["allow", "ask", "deny"]
 
 export const globalFolder = (): string => join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "opencode")
 
-const ancestorsOf = (folder: string): string[] =>
+export const ancestorsOf = (folder: string): string[] =>
   dirname(folder) === folder ? [folder] : [...ancestorsOf(dirname(folder)), folder]
 
 const foldersOf = (cwd: string, globals: readonly string[]): string[] => [
@@ -45,14 +44,24 @@ export function readConfig(path: string): ConfigFile | undefined {
   }
 }
 
+export const inWords = (code: string): string => code.replace(/\B[A-Z]/g, " $&").toLowerCase()
+
+function placeOf(text: string, { offset, error }: ParseError): string {
+  const lines = text.slice(0, offset).split("\n")
+  return `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}: ${inWords(printParseErrorCode(error))}`
+}
+
 export function parsed(path: string, text: string): ConfigFile {
   const errors: ParseError[] = []
   const content = Object(parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true })) as Fields
-  const [error] = errors
-  if (!error) return { path, content, problem: badRuleIn(content) }
-  const lines = text.slice(0, error.offset).split("\n")
-  const place = `line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`
-  return { path, content, problem: `${place}: ${inWords(printParseErrorCode(error.error))}` }
+  return { path, content, problem: errors[0] ? placeOf(text, errors[0]) : badRuleIn(content) }
+}
+
+/** Where a text fails to be plain JSON. */
+export function syntaxProblem(text: string): string | undefined {
+  const errors: ParseError[] = []
+  parse(text, errors, { disallowComments: true })
+  return errors[0] && placeOf(text, errors[0])
 }
 
 const entriesOf = (value: unknown): [string, unknown][] =>

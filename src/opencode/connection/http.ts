@@ -11,6 +11,8 @@ export interface Address {
   readonly password?: string
   /** For a proxy before it. */
   readonly headers?: Readonly<Record<string, string>>
+  /** To be called before a private server first hears of a folder. */
+  readonly beforeFolder?: (cwd: string) => void
 }
 
 export interface Init {

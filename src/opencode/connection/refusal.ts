@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { clipped } from "../../session/model/content.ts"
 import { Failure, type ErrorName } from "../../session/model/failure.ts"
 import type { Task } from "../../session/ports/backend.ts"
+import { inWords } from "../config/files.ts"
 
 interface ErrorBody {
   readonly _tag?: string
@@ -61,8 +62,6 @@ function configProblem({
   const place = issue ? `${issue.path?.join(".")}: ${issue.message?.replace(/, got .*/s, "")}` : firstLine(message)
   return `${path} is not valid (${syntax ? `${syntax[2]}: ${inWords(syntax[1] ?? "")}` : place}). Correct it, then try again.`
 }
-
-export const inWords = (code: string): string => code.replace(/\B[A-Z]/g, " $&").toLowerCase()
 
 /** An error that opencode itself gave to a submission, once it is known that nothing was stored. */
 export const refused = (cause: Failure): Failure =>

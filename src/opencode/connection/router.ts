@@ -37,6 +37,10 @@ export class Router {
     }
   }
 
+  follows(session: string): boolean {
+    return this.routes.has(session)
+  }
+
   /** Whoever follows the parent follows the child from now on. */
   follow(parent: string, child: string): void {
     const listeners = this.routes.get(parent)

@@ -2,20 +2,24 @@
 import { randomBytes } from "node:crypto"
 import { setTimeout as sleep } from "node:timers/promises"
 import { failure, type Failure } from "../../session/model/failure.ts"
+import { log as logLine } from "../../session/model/log.ts"
 import { keepSecret } from "../../session/model/secrets.ts"
 import type { Address } from "../connection/http.ts"
 import { COMMAND_VARIABLE, Family } from "./family.ts"
 import { holdInJob } from "./job.ts"
 import { locate, packagedVersion } from "./locate.ts"
+import { loadPlugin } from "./plugin.ts"
 import { start, WINDOWS } from "./program.ts"
 import { watchFamily } from "./reaper.ts"
 
 export interface LaunchOptions {
   readonly opencode?: string
   readonly logLevel?: string
+  /** The folder of our built plugin. */
+  readonly plugin?: string
   /** Gets the server's log. */
   readonly log?: (text: string) => void
-  /** Hears of a clean-up that failed. The default is a Node warning, which goes to stderr. */
+  /** Hears of a clean-up that failed. The default is stderr. */
   readonly warn?: (text: string) => void
 }
 
@@ -62,7 +66,7 @@ export function launch(options: LaunchOptions): PrivateServer {
 function serve(
   binary: string,
   major: 1 | 2,
-  { logLevel, log, warn = process.emitWarning }: LaunchOptions,
+  { logLevel, log, plugin, warn = logLine }: LaunchOptions,
 ): PrivateServer & { printedUsage(): boolean } {
   const password = randomBytes(24).toString("base64url")
   const marker = `ACP_OPENCODE_SERVER_${randomBytes(8).toString("hex")}`
@@ -72,7 +76,14 @@ function serve(
   if (log) args.push("--print-logs")
   if (logLevel) args.push("--log-level", major === 1 ? logLevel.toUpperCase() : logLevel.toLowerCase())
   const passwords = { OPENCODE_PASSWORD: major === 2 ? password : undefined, OPENCODE_SERVER_PASSWORD: password }
-  const env = { ...passwords, OPENCODE_SERVER_USERNAME: undefined, [COMMAND_VARIABLE]: undefined, [marker]: "1" }
+  const loading = loadPlugin(plugin, major)
+  const env = {
+    ...passwords,
+    ...loading.env,
+    OPENCODE_SERVER_USERNAME: undefined,
+    [COMMAND_VARIABLE]: undefined,
+    [marker]: "1",
+  }
   // Detached, so that a signal to our process group leaves us time to stop its turns. On Windows that would leave
   // it without a console, and each of its commands would open a window.
   const child = start(binary, args, { env, detached: !WINDOWS, windowsHide: true })
@@ -115,7 +126,7 @@ function serve(
       if (!url) return
       ready = true
       clearTimeout(deadline)
-      resolve({ url, password })
+      resolve({ url, password, beforeFolder: loading.beforeFolder })
     })
     void ended.then(fail)
   })
@@ -126,11 +137,9 @@ function serve(
     const problem = await reaper?.reap()
     child.stdin?.end()
     child.kill("SIGKILL")
+    loading.end?.()
     // A server that never had an address has run no command.
-    if (!problem || !ready) return
-    warn(problem)
-    // Node prints a warning later, and we may be about to exit.
-    await sleep(0)
+    if (problem && ready) warn(problem)
   }
   return {
     address,

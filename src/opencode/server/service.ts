@@ -13,6 +13,9 @@ export interface Registration extends Address {
   readonly pid: number
 }
 
+export const NOTHING_OUTLIVES =
+  "Work can keep running only on a server that outlives acp-opencode. Start one with `opencode service start` and use --shared, or with `opencode serve` and use --server URL."
+
 const GUARD_MS = 5000
 const POLL_MS = 10
 

@@ -13,7 +13,7 @@ import { Http, type Address } from "../connection/http.ts"
 import { describe } from "../mapping/tools.ts"
 import { identify } from "./identify.ts"
 import { launch, type LaunchOptions, type PrivateServer } from "./process.ts"
-import { registeredService, ServiceGuard } from "./service.ts"
+import { NOTHING_OUTLIVES, registeredService, ServiceGuard } from "./service.ts"
 
 export interface ServerOptions extends LaunchOptions {
   readonly attach?: Address
@@ -42,9 +42,6 @@ const BUSY_POLL_MS = 30_000
 const RESTING = failure("server.exited", "The opencode server is resting.")
 const RESUMABLE =
   "If opencode's background service starts after this editor has ended, and before your next prompt here, it resumes this turn."
-
-export const NOTHING_OUTLIVES =
-  "Work can keep running only on a server that outlives acp-opencode. Start one with `opencode service start` and use --shared, or with `opencode serve` and use --server URL."
 
 export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
   Layer.effect(

@@ -8,6 +8,7 @@ import { asks } from "./asks.ts"
 import { catalogSource, dispose } from "./catalog.ts"
 import { clientFor } from "./client.ts"
 import { sessionOf, Translator } from "./events.ts"
+import { logins } from "./logins.ts"
 import { mcp } from "./mcp.ts"
 import { sessions } from "./store.ts"
 import { work } from "./work.ts"
@@ -48,6 +49,7 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
     ...work(client, connection, stored),
     ...asking,
     ...servers,
+    ...logins(client, connection),
     version: connection.identity.version,
     kind: connection.options.kind,
     local: connection.isLocal,

@@ -14,6 +14,7 @@ export function clientFor(http: Http): OpencodeClient {
   const send =
     (method: string) =>
     async ({ url, path = {}, query = {}, body, ...init }: Call) => {
+      if (typeof query.directory === "string") http.address.beforeFolder?.(query.directory)
       const route = url.replace(/\{(\w+)\}/g, (_, name: string) => encodeURIComponent(path[name] ?? ""))
       const given = Object.entries(query).filter(([, value]) => value !== undefined)
       const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join("&")

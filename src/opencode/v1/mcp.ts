@@ -25,7 +25,7 @@ export function mcp(
           const own = ownServer(id, name, SHORT_TAGS)
           const { status } = state
           const known = status === "connected" || status === "disabled" || status === "failed" ? status : "needs login"
-          return own ? [{ ...own, status: known, error: "error" in state ? state.error : undefined, login: name }] : []
+          return own ? [{ ...own, status: known, error: "error" in state ? state.error : undefined }] : []
         },
       ),
     )

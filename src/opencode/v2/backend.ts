@@ -1,15 +1,18 @@
 import type { V2Event } from "@opencode/client"
 import * as Effect from "effect/Effect"
-import type { Backend } from "../../session/ports/backend.ts"
+import type { Backend, Task } from "../../session/ports/backend.ts"
+import type { FileRequest, Review } from "../../session/ports/review.ts"
 import type { MakeBackend } from "../connection/connection.ts"
 import { Malformed, object, text } from "../connection/shape.ts"
 import { makeCatalogs } from "../mapping/catalogs.ts"
+import { FILE_EVENT, PLUGIN_ID } from "../plugin/protocol.ts"
 import { asks } from "./asks.ts"
 import { background } from "./background.ts"
-import { catalogSource } from "./catalog.ts"
+import { at, catalogSource } from "./catalog.ts"
 import { clientFor } from "./client.ts"
 import { factsOf, sessionOf } from "./events.ts"
 import { Callers, NO_SESSION } from "./forms.ts"
+import { logins } from "./logins.ts"
 import { mcp } from "./mcp.ts"
 import { store } from "./store.ts"
 import { work } from "./work.ts"
@@ -28,11 +31,26 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
   const { placeForm, ...asking } = asks(client, connection, callers)
   const { hasAdded, ...servers } = mcp(client, connection, isolated)
 
+  const rpc = (method: string, cwd: string, input: object): Task =>
+    connection.ask(
+      async (options) =>
+        void (await client.rpc.call({ rpcID: PLUGIN_ID, method, ...at(cwd), input: { ...input } }, options)),
+    )
+  const review: Review = {
+    enable: (cwd) => rpc("enable", cwd, {}),
+    answer: (cwd, id, answer) => rpc("answer", cwd, { id, ...answer }),
+  }
+
   function receive(raw: unknown): void {
     const event = object(raw) as V2Event
     if (CATALOG_EVENTS.has(text(event.type))) {
       catalogs.forget(event.location?.directory)
       return router.broadcast({ type: "catalog" })
+    }
+    if (event.type === FILE_EVENT) {
+      const request = object(event.data) as FileRequest
+      if (router.follows(request.session)) return router.deliver({ type: "file", request, session: request.session })
+      return void Effect.runFork(Effect.ignore(review.answer(event.location?.directory ?? "", request.id, {})))
     }
     let session = sessionOf(event)
     if (session === undefined && /^session\.(execution|text|reasoning|tool|inbox)\./.test(event.type))
@@ -54,6 +72,8 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
     ...work(client, connection, sequences),
     ...asking,
     ...servers,
+    ...logins(client, connection),
+    review: connection.options.kind === "private" ? review : undefined,
     background: background(client, connection),
     version: connection.identity.version,
     kind: connection.options.kind,

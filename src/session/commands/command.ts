@@ -36,6 +36,7 @@ export interface Context extends Io {
 export interface Said {
   readonly text: string
   readonly title?: string
+  readonly newModels?: boolean
   /** Shown before the text. */
   readonly call?: Call
 }

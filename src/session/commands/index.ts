@@ -6,6 +6,7 @@ import type { Input } from "../ports/work.ts"
 import type { OwnCommand } from "./command.ts"
 import { diff } from "./diff.ts"
 import { IMPLEMENT, implement } from "./implement.ts"
+import { login } from "./login.ts"
 import { mcp } from "./mcp.ts"
 import { redo } from "./redo.ts"
 import { rename } from "./rename.ts"
@@ -26,7 +27,7 @@ export type Intent = (Input | OwnIntent) & { readonly mode?: string }
 export const REWIND = rewind
 
 const COMPACT = { name: "compact", description: "Summarise the conversation to free up context" }
-const OWN = [undo, redo, rewind, status, diff, mcp, rename, stop, implement]
+const OWN = [undo, redo, rewind, status, diff, mcp, login, rename, stop, implement]
 
 /** Editors end a command's name at the first space. */
 const typed = (name: string): string => name.trim().replace(/\s+/g, "-")

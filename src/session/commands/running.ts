@@ -5,7 +5,7 @@ import { retitle } from "../following.ts"
 import { Failure } from "../model/failure.ts"
 import type { Task } from "../ports/backend.ts"
 import type { Answer } from "../ports/editor.ts"
-import { modelOf } from "../settings.ts"
+import { modelOf, refreshCatalog } from "../settings.ts"
 import { abort, send, start, type Io, type Job, type State } from "../state.ts"
 import { endingNote } from "../turn/notes.ts"
 import { respondTo, unsent, type Waiting } from "../turn/queue.ts"
@@ -70,9 +70,10 @@ const run: Job<{ command: OwnCommand; context: Omit<Context, keyof Io | "confirm
 
 const change: Job<Task<Said>, Said> = { run: (_, task) => task, done: say, failed: end }
 
-function say(state: State, { text, title, call }: Said): void {
+function say(state: State, { text, title, call, newModels }: Said): void {
   const id = state.command?.id
   retitle(state, title)
+  if (newModels) refreshCatalog(state)
   for (const status of ["running", "completed"] as const)
     if (call) send(state, { type: "call", call: { ...call, id: `${id}:call`, status } })
   send(state, { type: "text", message: `${id}:answer`, voice: "reply", text })

@@ -27,3 +27,6 @@ export function put(path: string, text: string | null): void {
   mkdirSync(dirname(path), { recursive: true })
   writeFileSync(path, text)
 }
+
+export const notUtf8 = (path: string): string =>
+  `${path} is not UTF-8, so this edit would corrupt its other characters. It was not made. Change the file with a command that keeps its encoding, or ask the user.`

@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer"
 import type { Call } from "../model/content.ts"
 import type { Ask } from "../model/events.ts"
 import { real, respell, within, type Spelling } from "../model/paths.ts"
-import { bytesOf, digestOf } from "./disk.ts"
+import { bytesOf, digestOf, notUtf8 } from "./disk.ts"
 
 export interface Inspection {
   /** All of its paths lie in the project or an additional directory, also when links are followed. */
@@ -44,9 +44,6 @@ export function inspect(ask: Ask, call: Call, folders: readonly string[], spelli
     digests: read.map(([path, bytes]) => [path, digestOf(bytes)]),
   }
 }
-
-export const notUtf8 = (path: string): string =>
-  `${path} is not UTF-8, so this edit would corrupt its other characters. It was not made. Change the file with a command that keeps its encoding, or ask the user.`
 
 /** opencode has worked the edit out before it asked, and would write that over what was saved meanwhile. */
 export function changedSince({ digests }: Inspection): string | undefined {

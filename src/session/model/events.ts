@@ -1,5 +1,6 @@
 // What a server tells us, in words that fit every opencode. The stored record is told in the same events.
 import type { Block, Fields, Tokens } from "./content.ts"
+import type { FileRequest } from "../ports/review.ts"
 import type { Failure } from "./failure.ts"
 
 export type Outcome =
@@ -144,6 +145,7 @@ export type Fact =
   | { readonly type: "trouble"; readonly text: string }
   | { readonly type: "asked"; readonly ask: Ask }
   | { readonly type: "answered"; readonly id: string; readonly rejected: boolean }
+  | { readonly type: "file"; readonly request: FileRequest }
   | { readonly type: "child"; readonly child: string; readonly title: string }
   | { readonly type: "titled"; readonly title: string }
   /** Without a selection it has to be looked up. */

@@ -1,3 +1,4 @@
+import { inSource } from "./stack.ts"
 import { Failure, failure } from "./failure.ts"
 import { redact } from "./secrets.ts"
 
@@ -6,6 +7,6 @@ export const log = (text: string): void => void process.stderr.write(`acp-openco
 /** Whatever is thrown and is no `Failure` is a bug of ours. Its stack goes to stderr. */
 export function asFailure(thrown: unknown): Failure {
   if (thrown instanceof Failure) return thrown
-  log(thrown instanceof Error ? (thrown.stack ?? thrown.message) : String(thrown))
+  log(thrown instanceof Error ? inSource(thrown.stack ?? thrown.message) : String(thrown))
   return failure("internal", `acp-opencode failed: ${String(thrown)}`, "unknown")
 }

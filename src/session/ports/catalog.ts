@@ -44,6 +44,6 @@ export interface Catalogs {
   reload(cwd?: string): Task
 }
 
-export const providersOf = ({ models }: Catalog): string[] => [
+export const providersOf = ({ models }: Pick<Catalog, "models">): string[] => [
   ...new Set(models.map(({ id }) => id.slice(0, id.indexOf("/")))),
 ]

@@ -1,8 +1,10 @@
 import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { Block, Call, CallStatus, Change, Todo, Tokens } from "../model/content.ts"
 import type { Ask, Compaction, Selection, Voice } from "../model/events.ts"
 import type { Failure } from "../model/failure.ts"
 import type { Agent, Command, Model } from "./catalog.ts"
+import type { Buffers } from "./review.ts"
 import type { Reply } from "./work.ts"
 
 export const APPROVALS = ["ask", "edits", "auto"] as const
@@ -13,6 +15,8 @@ export interface Choices {
   readonly agents: readonly Agent[]
   readonly selection: Selection
   readonly approval: Approval
+  /** Missing where review cannot work. */
+  readonly review?: "off" | "on"
 }
 
 export type StopReason = "end_turn" | "cancelled" | "refusal" | "max_tokens" | "max_turn_requests"
@@ -97,9 +101,15 @@ export interface Abilities {
   readonly dropsEarlyCommands: boolean
 }
 
+/** Whether the user has agreed to open the page. The editor is told that it is done with when the scope closes. */
+export type Visit = (message: string, url: string) => Effect.Effect<boolean, never, Scope.Scope>
+
 /** The editor, as one session sees it. */
 export interface Editor {
   readonly can: Abilities
+  /** Only where it is known to be safe to write through them. */
+  readonly buffers?: Buffers
+  readonly visit?: Visit
   send(update: Update): void
   /** Interrupting this withdraws the dialog. A wrong answer, or none that can still come, is a reject. */
   ask(ask: Ask, call: Call, child?: string): Effect.Effect<Reply>

@@ -27,6 +27,7 @@ export interface Choice {
 export interface Options {
   readonly drainMs: number
   readonly keepRunning: boolean
+  readonly review?: boolean
   /** What each new session starts with. */
   readonly defaults: readonly Choice[]
   readonly budget: Budget

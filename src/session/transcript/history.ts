@@ -106,7 +106,7 @@ function runsOf(child: string, { events, active }: History): Run[] {
     const outcome = outcomes.includes("succeeded") ? "succeeded" : outcomes.at(-1)
     const running = index === runs.length - 1 && active.has(child)
     const status = outcome === "succeeded" ? "completed" : outcome === "interrupted" ? "cancelled" : "failed"
-    const woken = Object(own.find(({ type }) => type === "delivered")).report !== undefined
+    const woken = Object(own.find(({ type }) => type === "delivered" || type === "admitted")).report !== undefined
     return { child, events: run, at: timeOf(own), woken, status: running && !outcome ? undefined : status }
   })
 }

@@ -121,19 +121,18 @@ export function stopBackground(state: State, whose: Whose): void {
   const theirs = state.busy && !state.ours.has(state.position.underway.get(state.ref.id)?.input ?? "")
   const sources = wakingBy(state, whose)
   if (work.length + sources.length > 0)
-    stopSources(state, work, { sources, whose, sessions: theirs ? [] : [state.ref.id] })
+    stopSources(state, work, { sources, whose, elsewhere: false, sessions: theirs ? [] : [state.ref.id] })
 }
 
 export function stopSources(
   state: State,
   work: readonly BackgroundWork[],
-  more: { sources?: Source[]; behind?: string; sessions?: string[]; whose?: Whose } = {},
+  more: { sources?: Source[]; behind?: string; sessions?: string[]; whose?: Whose; elsewhere?: boolean } = {},
 ): void {
   const fresh = work.filter(({ stopping }) => !stopping)
   if (fresh.length === 0 && !more.sessions && (state.turn || !(state.busy || state.lockedElsewhere))) return
   for (const each of fresh) each.stopping = true
-  const { sources = [], behind, sessions = [state.ref.id], whose } = more
-  const elsewhere = state.lockedElsewhere
+  const { sources = [], behind, sessions = [state.ref.id], whose, elsewhere = state.lockedElsewhere } = more
   state.chores.push({
     type: "stop",
     sources: [...fresh, ...sources],

@@ -87,7 +87,7 @@ function carryOut({ backend, ref, locks }: Io, chore: Chore): Task<boolean | voi
     case "stop":
       return Effect.gen(function* () {
         if (chore.behind !== undefined && (yield* backend.withdraw(ref, chore.behind))) return
-        if (chore.elsewhere && (yield* locks.cancel(ref.id))) return
+        if (chore.elsewhere && (yield* locks.cancel(ref.id)) && chore.sources.length === 0) return
         yield* stop(backend, chore.sessions, chore.sources, ref.id)
       })
     case "withdraw":

@@ -14,6 +14,7 @@ import type { McpStatus } from "../ports/mcp.ts"
 import type { Prompt, RequestOf } from "../ports/requests.ts"
 import type { Info } from "../ports/store.ts"
 import type { Input } from "../ports/work.ts"
+import { rejectionsOf, turnOff, type Reviewing } from "../review/review.ts"
 import { announceChoices, chosen, isSameSelection, modelOf, useCatalog, warnOfConfiguration } from "../settings.ts"
 import { abort, ensure, refuse, respond, send, warn, type Job, type State } from "../state.ts"
 import { hasLimits, startClock, tightest } from "./budget.ts"
@@ -31,7 +32,7 @@ export interface Waiting {
   readonly steers: Steer[]
   /** Retries with the same key, which get the same response. */
   readonly retries: RequestOf<"prompt">[]
-  prepared?: { readonly id: string; readonly format?: OutputFormat }
+  prepared?: { readonly id: string; readonly format?: OutputFormat; readonly rejections: readonly [string, string][] }
   responded?: boolean
 }
 
@@ -99,6 +100,7 @@ export function advanceQueue(state: State): void {
       reload,
       mcp: state.mcp.length > 0,
       first: !state.settings.looked,
+      edits: state.settings.review === "on" ? state.reviewing.edits : undefined,
     })
   if (intent && request.type === "prompt" && serversReady(state)) begin(state, next, request, intent, next.prepared)
 }
@@ -116,15 +118,25 @@ interface Prepared {
   readonly held: Selection
   readonly servers: readonly McpStatus[]
   readonly warnings: readonly string[]
+  /** Missing where review is on and our plugin does not answer. */
+  readonly rejections?: readonly [path: string, note: string][]
   /** A prompt with this key has run before. */
   readonly repeated: boolean
 }
 
 const prepare: Job<
-  { next: Waiting; held: Selection; to: Selection; reload: boolean; mcp: boolean; first: boolean },
+  {
+    next: Waiting
+    held: Selection
+    to: Selection
+    reload: boolean
+    mcp: boolean
+    first: boolean
+    edits?: Reviewing["edits"]
+  },
   Prepared
 > = {
-  run: Effect.fnUntraced(function* ({ backend, ref }, { next, held, to, reload, mcp, first }) {
+  run: Effect.fnUntraced(function* ({ backend, ref }, { next, held, to, reload, mcp, first, edits }) {
     const { outputSchema, key } = promptOf(next) ?? {}
     const format = outputSchema === undefined ? undefined : yield* outputFormat(outputSchema)
     if (reload) yield* backend.reload(ref.cwd)
@@ -139,8 +151,10 @@ const prepare: Job<
     const servers = mcp ? yield* backend.servers(ref) : []
     const warnings = first ? yield* configuredProblems(backend, ref, catalog.servers) : []
     const id = backend.inputId(key === undefined ? undefined : `${ref.id} ${key}`)
+    const reviews = !edits || (yield* Effect.isSuccess(backend.review?.enable(ref.cwd) ?? Effect.void))
     return {
       id,
+      rejections: reviews ? rejectionsOf(edits ?? new Map()) : undefined,
       format,
       catalog,
       held,
@@ -149,13 +163,14 @@ const prepare: Job<
       repeated: key !== undefined && (yield* backend.isDelivered(ref, id)),
     }
   }),
-  done(state, { id, format, catalog, held, servers, warnings, repeated }, { next, to }) {
+  done(state, { id, format, catalog, held, servers, warnings, repeated, rejections }, { next, to }) {
     const { settings } = state
     Object.assign(settings, { held, looked: true, loginDoubtful: false, changed: settings.shown !== to })
     useCatalog(state, catalog)
     restoreServers(state, servers)
     for (const text of warnings) warn(state, text)
-    next.prepared = { id, format }
+    if (!rejections) turnOff(state, "opencode has not loaded the plugin for it")
+    next.prepared = { id, format, rejections: rejections ?? [] }
     if (!repeated || state.queue[0] !== next) return
     state.queue.shift()
     giveUpSteers(state, next)
@@ -170,7 +185,7 @@ function begin(
   next: Waiting,
   { name, prompt }: RequestOf<"prompt">,
   input: Input,
-  { id, format }: NonNullable<Waiting["prepared"]>,
+  { id, format, rejections }: NonNullable<Waiting["prepared"]>,
 ): void {
   const { settings, options, setup } = state
   const { selection } = next
@@ -193,7 +208,10 @@ function begin(
   if (model && !model.images && images) warn(state, `${model.name} cannot see the attached image.`)
   const turn = beginTurn(state, { origin: "prompt", id, prompt: next, selection, budget, gap: false })
   startClock(state, turn)
-  submit(state, turn, input.type === "prompt" ? { ...input, framing: format?.framing } : input, id)
+  if (input.type !== "prompt") return submit(state, turn, input, id)
+  for (const [path] of rejections) state.reviewing.edits.delete(path)
+  const framing = [...rejections.map(([, note]) => note), format?.framing ?? []].flat().join("\n\n")
+  submit(state, turn, { ...input, framing: framing || undefined }, id)
 }
 
 const fork: Job<{ next: Waiting; before?: string }, Info> = {

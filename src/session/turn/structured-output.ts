@@ -1,8 +1,9 @@
 // Asks for an answer that is JSON of a schema, and finds and checks that JSON in what the model wrote.
+import { runInNewContext } from "node:vm"
 import type { Schema } from "@cfworker/json-schema"
 import * as Effect from "effect/Effect"
 import type { Task } from "../ports/backend.ts"
-import { fenced } from "../model/content.ts"
+import { depthOf, fenced } from "../model/content.ts"
 import { invalid } from "../model/failure.ts"
 
 /** A `final` problem is none that the agent could mend. */
@@ -13,40 +14,73 @@ export interface OutputFormat {
   read(reply: string): Reading
 }
 
-export function outputFormat(schema: unknown): Task<OutputFormat> {
+const MAX_DEPTH = 100
+/** A pattern such as `^(\w+\s?)+$` can take years on an ordinary sentence. */
+const CHECK_MS = 1000
+
+/** `what` names the schema in an error. */
+export function outputFormat(schema: unknown, what = "_meta.outputSchema"): Task<OutputFormat> {
   if (typeof schema !== "object" || schema === null || Array.isArray(schema))
-    return Effect.fail(invalid("_meta.outputSchema must be a JSON Schema object."))
+    return Effect.fail(invalid(`${what} must be a JSON Schema object.`))
+  if (depthOf(schema, MAX_DEPTH) > MAX_DEPTH)
+    return Effect.fail(invalid(`${what} is nested more than ${MAX_DEPTH} deep.`))
   const build = async (): Promise<OutputFormat> => {
-    const { Validator } = await import("@cfworker/json-schema")
+    const { Validator, dereference } = await import("@cfworker/json-schema")
+    const framing = `End with one JSON value, and nothing after it, that matches this JSON Schema:\n${fenced(JSON.stringify(schema), "json")}`
     const validator = new Validator(schema as Schema, "2020-12", false)
-    // Shows a broken reference at the top now, and not after the turn.
-    validator.validate(null)
-    const problemOf = (output: unknown): string | undefined => {
-      try {
-        const { errors } = validator.validate(output)
-        return (
+    // The validator would find these only after the turn.
+    const parts = dereference(structuredClone(schema) as Schema)
+    for (const part of Object.values(parts)) {
+      if (typeof part === "boolean") continue
+      if (part.$ref !== undefined && !(String(part.__absolute_ref__) in parts))
+        throw new Error(`${part.$ref} is not in it`)
+      for (const pattern of [part.pattern ?? [], Object.keys(part.patternProperties ?? {})].flat()) RegExp(pattern, "u")
+    }
+    const read = (reply: string): Reading => {
+      const problems: string[] = []
+      for (const output of jsonIn(reply)) {
+        const deep = depthOf(output, MAX_DEPTH) > MAX_DEPTH
+        const errors = deep
+          ? [{ instanceLocation: "#", error: `It is nested more than ${MAX_DEPTH} deep.` }]
+          : validator.validate(output).errors
+        if (errors.length === 0) return { output }
+        problems.push(
           errors
             .slice(-5)
             .map(({ instanceLocation, error }) => `${instanceLocation}: ${error}`)
-            .join(" ") || undefined
+            .join(" "),
         )
-      } catch (cause) {
-        return `The schema cannot be applied: ${String(cause)}`
       }
+      return { problem: problems[0] ?? "The reply holds no JSON." }
     }
+    inTime(() => validator.validate(null))
     return {
-      framing: `End with one JSON value, and nothing after it, that matches this JSON Schema:\n${fenced(JSON.stringify(schema), "json")}`,
+      framing,
       read(reply) {
-        const found = jsonIn(reply).map((output) => ({ output, problem: problemOf(output) }))
-        const good = found.find(({ problem }) => problem === undefined)
-        return good ? { output: good.output } : { problem: found[0]?.problem ?? "The reply holds no JSON." }
+        try {
+          return inTime(() => read(reply))
+        } catch (cause) {
+          return { problem: `The schema cannot be applied: ${(cause as Error).message}`, final: true }
+        }
       },
     }
   }
   return Effect.tryPromise({
     try: build,
-    catch: (cause) => invalid(`_meta.outputSchema is not usable: ${String(cause)}`),
+    catch: (cause) => invalid(`${what} is not usable: ${(cause as Error).message}`),
   })
+}
+
+/** Only a script's timeout can end a regular expression that has run away. */
+function inTime<A>(check: () => A): A {
+  try {
+    return runInNewContext("check()", { check }, { timeout: CHECK_MS }) as A
+  } catch (cause) {
+    if (Object(cause).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw cause
+    throw new Error(`checking took more than ${CHECK_MS / 1000} s, most likely for a pattern with nested repeats.`, {
+      cause,
+    })
+  }
 }
 
 /** The whole reply, its fenced blocks from the last, or its outermost braces or brackets. */
