@@ -98,7 +98,10 @@ export const reopening: Scenario[] = [
       fired(await editor.load(born.id))
       inChild.open()
       assertAnswered(await answer, "Only once.")
-      assert.deepEqual([editor.asks.length, editor.shown(id).text, editor.shown(born.id).text], [1, "", ""])
+      assert.deepEqual(
+        [editor.asks.length, editor.shown(id).text, editor.shown(born.id).text],
+        [1, "", editor.protocol === 2 ? "Child." : ""],
+      )
     },
   ),
 

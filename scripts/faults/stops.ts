@@ -115,6 +115,8 @@ export const stops: Scenario[] = [
     "a subagent's background subagent ends late, and wakes it",
     async ({ lab, editor, session, play, fired, assertRecovered }) => {
       const late = gate()
+      // The inner call ends in a subagent that rests.
+      editor.betweenTurns = editor.protocol === 2
       const inner = lab.model.script([late.wait, "Inner is done."])
       const outer = lab.model.script(
         [lab.tools.subagent("Inner", inner.tag, { background: true })],

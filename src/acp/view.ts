@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto"
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { escaped, fenced, type Block, type Call } from "../session/model/content.ts"
+import { fenced, type Block, type Call } from "../session/model/content.ts"
 import type { Ask } from "../session/model/events.ts"
 import { redact } from "../session/model/secrets.ts"
 import { providersOf } from "../session/ports/catalog.ts"
@@ -17,7 +17,7 @@ import { CallView } from "./call-view.ts"
 import { Channel, request, type Peer } from "./channel.ts"
 import type { Dialect, Wire } from "./dialect.ts"
 import { NOBODY, put, type Dialogs } from "./dialogs.ts"
-import { withoutColours } from "./markdown.ts"
+import { asParagraphs, withoutColours } from "./markdown.ts"
 import { pieces } from "./outbox.ts"
 import { contentOf } from "./requests.ts"
 
@@ -235,14 +235,17 @@ export class View<Diff> implements Editor {
   private note({ id = randomUUID(), status, text: given }: Of<"note">): void {
     const text = withoutColours(redact(given))
     // Some clients cut a title at a colon or a dash.
-    const title = text.replace(/:\s+| — /g, ", ").replace(/\s*\n\s*/g, " ")
+    const title = text
+      .replaceAll("`", "")
+      .replace(/:\s+| — /g, ", ")
+      .replace(/\s*\n\s*/g, " ")
     const shown = status === "cancelled" && !this.dialect.can.states ? "completed" : status
     this.calls.aside(
       `notice:${id}`,
       title,
       shown,
       undefined,
-      title.length > TITLE_CHARS ? escaped(text).replaceAll("\n", "\n\n") : undefined,
+      title.length > TITLE_CHARS ? asParagraphs(text) : undefined,
     )
   }
 

@@ -43,6 +43,8 @@ export class Editor extends EventEmitter {
   readonly problems: string[] = []
   /** The agent's requests, with `withdrawn` set once it has cancelled them. */
   readonly asks: any[] = []
+  /** Where the last load of each session began. */
+  readonly loads = new Map<string, number>()
   readonly exited: Promise<number | null>
   stderr = ""
   lastId = 0
@@ -116,6 +118,7 @@ export class Editor extends EventEmitter {
 
   async load(sessionId: string, params: object = {}) {
     const from = this.frames.length
+    this.loads.set(sessionId, from)
     const [method, replay] =
       this.protocol === 1 ? ["session/load", {}] : ["session/resume", { replayFrom: { type: "start" } }]
     const response = await this.request(method, {

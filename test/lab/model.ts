@@ -8,7 +8,7 @@ import { json } from "node:stream/consumers"
 export type Piece =
   | string
   | { reasoning: string }
-  | { tool: string; input: object }
+  | { tool: string; input: object; pause?(): unknown }
   | { finish: string }
   | { tokens: number }
   | { make(): string }
@@ -96,7 +96,11 @@ async function play(step: Step, response: ServerResponse) {
     else if ("tokens" in piece) tokens = piece.tokens
     else {
       const call = { name: piece.tool, arguments: JSON.stringify(piece.input) }
-      send({ tool_calls: [{ index: tools++, id: `call_${++calls}`, type: "function", function: call }] })
+      const start = piece.pause ? { ...call, arguments: "{" } : call
+      send({ tool_calls: [{ index: tools, id: `call_${++calls}`, type: "function", function: start }] })
+      await piece.pause?.()
+      if (piece.pause) send({ tool_calls: [{ index: tools, function: { arguments: call.arguments.slice(1) } }] })
+      tools++
       finish = "tool_calls"
     }
   }

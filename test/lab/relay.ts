@@ -25,7 +25,7 @@ export class Relay {
   readonly requests: string[] = []
   readonly feeds = new Set<FeedConnection>()
   /** Decides a request's fate from its method and path. */
-  onRequest: (line: string) => Fate | undefined = () => undefined
+  onRequest: (line: string, headers?: any) => Fate | undefined = () => undefined
   /** Gets each event with its blank line, and passes on what it likes. */
   onEvent: (event: string, feed: FeedConnection) => void = (event, feed) => feed.write(event)
   readonly #server = createServer({ requestTimeout: 0 }, (request, response) => this.#relay(request, response))
@@ -89,7 +89,7 @@ export class Relay {
     const { method, url = "", headers } = request
     const line = `${method} ${url.split("?")[0]}`
     this.requests.push(line)
-    const fate = this.onRequest(line)
+    const fate = this.onRequest(line, headers)
     if (fate !== undefined) this.fired++
     if (fate === "cut") return void response.destroy()
     if (fate === "hang") return

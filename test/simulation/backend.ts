@@ -69,6 +69,19 @@ export function backendOn(
     overFeed(receive)
     if (network.repeats) overFeed(receive)
   })
+  const answer = (id: string, given: object) => {
+    const open = server.files.get(id)!
+    if (!open.answer) Object.assign(open, { answer: given }).session.resume?.()
+  }
+  // A private server has one adapter.
+  if (name === "A")
+    server.plugin = (request: any) =>
+      down > 0 ||
+      overFeed(() =>
+        router.follows(request.session)
+          ? router.deliver({ type: "file", request, session: request.session })
+          : answer(request.id, {}),
+      )
   for (const { at, lasts, silent } of network.gaps) {
     time.after(at, () => (down++, silent || overFeed(() => router.broadcast({ type: "gap" }))))
     time.after(at + lasts, () => --down === 0 && overFeed(() => router.missed()))
@@ -90,7 +103,9 @@ export function backendOn(
 
   const backend = {
     version: `${major}.9`,
-    kind: "attached",
+    kind: name === "A" ? "private" : "attached",
+    review:
+      major === 1 ? undefined : { enable: () => Effect.void, answer: (_, id, given) => ask(() => answer(id, given)) },
     local: false,
     subscribe: ({ id }, listener) => router.subscribe(id, listener),
     catalog: () => Effect.succeed(CATALOG),

@@ -27,7 +27,15 @@ const action = fc.record({
   ),
   script: fc.record({
     tools: fc.array(
-      fc.constantFrom("plain", "asks", "subagent", "background subagent", "nested background", "background shell"),
+      fc.constantFrom(
+        "plain",
+        "asks",
+        "edits",
+        "subagent",
+        "background subagent",
+        "nested background",
+        "background shell",
+      ),
       { maxLength: 2 },
     ),
     ending: often("succeeds", 6, "fails", "fails before delivery"),

@@ -1,8 +1,11 @@
 // What an editor would show of one session, and the rules that every update has to keep.
 import assert from "node:assert/strict"
+import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { Editor, Update } from "../../src/session/ports/editor.ts"
-import type { Server } from "./server.ts"
+import { FILE, type Server } from "./server.ts"
+
+const TEXT = readFileSync(FILE, "utf8")
 
 const isOver = (status?: string) => status !== undefined && status !== "running" && status !== "pending"
 
@@ -75,6 +78,17 @@ export class View implements Editor {
         Effect.sync(() => this.dialogs.delete(id)),
       )
     })
+
+  buffers: Editor["buffers"] = {
+    read: () => Effect.as(this.#server.time.sleep(this.#server.delay()), TEXT),
+    write: (_, id) =>
+      Effect.suspend(() => {
+        const request = this.#server.files.get(id)!
+        request.work.starts.push(this.#server.time.now)
+        if (++request.writes > 1) this.#fail(new Error("an edit was written twice"))
+        return Effect.as(this.#server.time.sleep(this.#server.delay()), true)
+      }),
+  }
 
   confirm = () => Effect.undefined
 }

@@ -1,8 +1,11 @@
 // A model of the opencode server: inboxes, executions, asks, subagents and background shells. It knows what truly happened.
+import { join } from "node:path"
+import { root } from "../lab/install.ts"
 import type { Time } from "./clock.ts"
 import { Record1, Record2, type Call, type Ending } from "./records.ts"
 
-export type Tool = "plain" | "asks" | "subagent" | "background subagent" | "nested background" | "background shell"
+export type Tool =
+  "plain" | "asks" | "edits" | "subagent" | "background subagent" | "nested background" | "background shell"
 
 /** What the model does with a prompt: a step for each tool, and a last one. */
 export interface Script {
@@ -37,6 +40,15 @@ interface Input {
   source?: string
 }
 
+interface FileRequest {
+  session: Session
+  work: Work
+  writes: number
+  answer?: { reviewed?: boolean }
+}
+
+/** It is only ever read. */
+export const FILE = join(root, "LICENSE")
 export const ROOT = "ses"
 
 export class Session {
@@ -77,6 +89,8 @@ export class Server {
   readonly delay: () => number
   /** When executions failed or were interrupted. */
   readonly failures: number[] = []
+  readonly files = new Map<string, FileRequest>()
+  plugin?: (request: object) => void
   hasAsked = false
   lostWrites = false
   #ids = 0
@@ -245,8 +259,29 @@ export class Server {
     }
   }
 
+  /** As our plugin does, which repeats a request until it has the answer. */
+  *#edit(session: Session, work: Work): Generator<"wait"> {
+    for (const step of ["edit", "save"]) {
+      const id = `file${++this.#ids}`
+      const open: FileRequest = { session, work, writes: 0 }
+      this.files.set(id, open)
+      while (!open.answer && !session.interrupted) {
+        this.plugin?.({ id, session: session.id, step, path: FILE, text: id, commands: [] })
+        const callOff = this.time.after(1000, () => session.resume?.())
+        yield "wait"
+        callOff()
+      }
+      if (!open.answer?.reviewed) return
+    }
+  }
+
   #callsFor(tool: Tool): Call[] {
-    const name = tool === "plain" || tool === "asks" ? "glob" : tool === "background shell" ? "shell" : "subagent"
+    const name =
+      tool === "plain" || tool === "asks" || tool === "edits"
+        ? "glob"
+        : tool === "background shell"
+          ? "shell"
+          : "subagent"
     return (tool === "asks" ? ["a", "b"] : ["c"]).map((id) => ({
       id,
       name,
@@ -281,7 +316,9 @@ export class Server {
       this.time.after(1 + (this.delay() % 40), () =>
         this.admit(session, { id: `report${++this.#ids}`, kind, work, source, tools: [] }, metadata),
       )
-    if (tool === "plain" || (this.major === 1 && tool === "background shell")) return record.endTool(call)
+    if (tool === "edits" && this.major === 2) yield* this.#edit(session, work)
+    if (tool === "plain" || tool === "edits" || (this.major === 1 && tool === "background shell"))
+      return record.endTool(call)
     if (tool === "background shell") {
       const shell = `sh${++this.#ids}`
       const end = (state: string) =>

@@ -16,7 +16,7 @@ import { Time } from "./clock.ts"
 import { View } from "./editor.ts"
 import { ROOT, Server, type Work } from "./server.ts"
 
-const OPTIONS = { drainMs: 1000, keepRunning: false, defaults: [], budget: {}, denyTools: [], maps: [] }
+const OPTIONS = { drainMs: 1000, keepRunning: false, review: true, defaults: [], budget: {}, denyTools: [], maps: [] }
 const SETUP = { cwd: "/", directories: [], servers: [], choices: [] }
 const HORIZON_MS = 3_600_000
 const UNIT = 64

@@ -25,6 +25,10 @@ const EFFECTS: readonly unknown[] = ["allow", "ask", "deny"]
 
 export const globalFolder = (): string => join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "opencode")
 
+/** opencode 1's. */
+export const loginsFile = (): string =>
+  join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "opencode", "auth.json")
+
 export const ancestorsOf = (folder: string): string[] =>
   dirname(folder) === folder ? [folder] : [...ancestorsOf(dirname(folder)), folder]
 
@@ -116,7 +120,7 @@ export function stampOf(cwd: string): Stamp {
     ["agent", "agents"],
     ["command", "commands"],
   ].map((names) => own.flatMap((folder) => names.flatMap((name) => inside(join(folder, name)))))
-  const logins = stamp(join(process.env.XDG_DATA_HOME || join(homedir(), ".local", "share"), "opencode", "auth.json"))
+  const logins = stamp(loginsFile())
   const held = files.flatMap(({ content }) =>
     holdersOf(content).map(([, { permission, permissions, tools }]) => [permission, permissions, tools]),
   )

@@ -35,6 +35,8 @@ export function limitingRules({ deny, only }: ToolLimits, servers: ReadonlyMap<s
     // A rule cannot deny all of a server's tools but one, so only a server that is named whole is kept.
     const kept = only.map((tool) => actionOf(tool) ?? mcpName(tool).replace(/_\*$/, ""))
     denied.push(...Object.keys(ACTIONS).filter((action) => !kept.includes(action)))
+    // Those by which opencode 2 manages sessions and worktrees.
+    if (major === 2 && !kept.some((name) => name.startsWith("opencode"))) denied.push("opencode_*")
     const closed = [...servers].filter(([own]) => !kept.includes(safe(own)))
     denied.push(...closed.map(([, served]) => `${served}_*`), ...(closed.length === servers.size ? ["execute"] : []))
   }

@@ -117,7 +117,7 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
         early = undefined
         const crashed = (cause: Failure): Effect.Effect<void> =>
           Effect.sync(() => {
-            if (cause.errorName !== "server.unsupported" && cause !== RESTING)
+            if (cause.errorName !== "server.unsupported" && cause.errorName !== "config.invalid" && cause !== RESTING)
               crashes.push({ at: clock.currentTimeMillisUnsafe(), cause })
             void started.stop()
           })

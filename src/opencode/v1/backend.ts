@@ -1,5 +1,6 @@
 import type { Event as Raw } from "@opencode-ai/sdk/v2/types"
 import * as Effect from "effect/Effect"
+import type { Failure } from "../../session/model/failure.ts"
 import type { Backend } from "../../session/ports/backend.ts"
 import type { MakeBackend } from "../connection/connection.ts"
 import { Malformed, object, text } from "../connection/shape.ts"
@@ -14,13 +15,22 @@ import { sessions } from "./store.ts"
 import { work } from "./work.ts"
 
 export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection) {
-  const client = clientFor(connection.http)
+  const client = clientFor(connection.http, stuck)
   const { router } = connection
-  const catalogs: CatalogCache = yield* makeCatalogs(catalogSource(client, connection, changed))
   const translators = new Map<string, Translator>()
+  const catalogs: CatalogCache = yield* makeCatalogs(catalogSource(client, connection, changed))
   const stored = sessions(client, connection)
   const { until, answerAgain, ...asking } = asks(client, connection)
   const { hasAdded, ...servers } = mcp(client, connection, stored)
+
+  /** Only a restart makes the server read a configuration again that it has failed on. */
+  function stuck(cause: Failure): Failure {
+    if (connection.isLost) return cause
+    if (connection.options.kind !== "private" || [...translators.values()].some(({ busy }) => busy))
+      return cause.with({ message: `${cause.message} opencode 1 remembers this error until its server is restarted.` })
+    connection.lose(cause)
+    return cause
+  }
 
   function changed(directory?: string): void {
     catalogs.forget(directory)

@@ -49,6 +49,7 @@ export function catalogSource(client: OpencodeClient, connection: Connection, ch
   }
 
   const load = Effect.fnUntraced(function* (directory?: string, again = true): Effect.fn.Return<Catalog, Failure> {
+    if (local && directory) yield* checkFiles(directory)
     // Every other route takes a missing folder for an empty one. This one is slow, so it is spared where we can look.
     const exists: Task<unknown> =
       connection.options.kind === "private" && isFolder(directory ?? ".")
@@ -127,11 +128,19 @@ export function catalogSource(client: OpencodeClient, connection: Connection, ch
   return {
     local,
     load,
-    refresh: (cwd, before, now) =>
-      Effect.flatMap(dispose(client, connection, cwd), (done) =>
-        done || before.rules === now.rules
-          ? Effect.succeed(done)
-          : failure("config.invalid", `${STALE} Try again when that has ended.`, false),
-      ),
+    refresh: Effect.fnUntraced(function* (cwd, before, now) {
+      yield* checkFiles(cwd)
+      const done = yield* dispose(client, connection, cwd)
+      if (done || before.rules === now.rules) return done
+      return yield* failure("config.invalid", `${STALE} Try again when that has ended.`, false)
+    }),
   }
+}
+
+/** The server would remember the error after the file has been corrected. */
+function checkFiles(cwd: string): Task {
+  const { path, problem } = configFiles(cwd).find((file) => file.problem) ?? {}
+  return problem
+    ? failure("config.invalid", `${path} is not valid (${problem}). Correct it, then try again.`, false)
+    : Effect.void
 }

@@ -186,7 +186,7 @@ export function sessionOf(event: Raw): string | undefined {
 /** Follows one session's events. */
 export class Translator {
   private readonly until?: string
-  private busy = false
+  busy = false
   private rejected = false
   private last?: AssistantMessage
   /** Prompts that no step has answered yet, oldest first. */

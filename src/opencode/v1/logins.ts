@@ -2,11 +2,12 @@
 import type { OpencodeClient } from "@opencode-ai/sdk/v2/client"
 import * as Effect from "effect/Effect"
 import type { LoginMethod, Logins } from "../../session/ports/logins.ts"
+import { loginsFile, readConfig } from "../config/files.ts"
 import type { Connection } from "../connection/connection.ts"
 import { list, object } from "../connection/shape.ts"
 import { strict } from "./client.ts"
 
-export const logins = ({ provider, config, auth }: OpencodeClient, connection: Connection): Logins => ({
+export const logins = ({ provider, auth }: OpencodeClient, connection: Connection): Logins => ({
   loginMethods: (directory) =>
     connection.ask(async (options) =>
       Object.entries(object((await provider.auth({ directory }, strict(options))).data)).flatMap(([target, methods]) =>
@@ -40,15 +41,14 @@ export const logins = ({ provider, config, auth }: OpencodeClient, connection: C
       return { url, instructions, done: mode === "auto" ? done : undefined }
     }),
 
-  // It lists no credentials, only the providers that have one.
+  // No route lists them, so they are known only for a server on this machine.
   credentials: () =>
-    connection.ask(async (options) =>
-      list((await config.providers({}, strict(options))).data.providers)
-        .filter(
-          ({ source, key, options: settings }) =>
-            source === "api" || source === "custom" || (source === "config" && (key || settings.fetch)),
-        )
-        .map(({ id, name }) => ({ id, target: id, name })),
+    Effect.sync(() =>
+      Object.keys((connection.isLocal && readConfig(loginsFile())?.content) || {}).map((id) => ({
+        id,
+        target: id,
+        name: id,
+      })),
     ),
   logout: (providerID) => Effect.asVoid(connection.ask((options) => auth.remove({ providerID }, strict(options)))),
 })

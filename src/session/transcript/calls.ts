@@ -4,7 +4,7 @@ import type { Ask, CallFacts, Report } from "../model/events.ts"
 import type { Places } from "../model/paths.ts"
 import type { Describe } from "../ports/backend.ts"
 import type { Update } from "../ports/editor.ts"
-import { NOTHING_PRINTED, printed, unseen, type Printed } from "./printed.ts"
+import { NOTHING_PRINTED, printed, skipped, unseen, type Printed, type Snapshot } from "./printed.ts"
 
 type End = NonNullable<CallFacts["end"]>
 
@@ -14,6 +14,8 @@ interface Open {
   facts: CallFacts
   shown?: Call
   output: Printed
+  /** The latest snapshot, where that does not join what has been sent. */
+  ahead?: Snapshot
   woken?: boolean
 }
 
@@ -108,13 +110,28 @@ export class Calls {
     const linked = child !== undefined && (child !== before.child || facts.background !== before.background)
     if (!call.shown || !before.input) updates.push(this.show(call, { ...call.facts, end: undefined }))
     if (linked) updates.push(this.link(child, call))
-    if (news.output && !facts.background) {
-      const [text, exact] = unseen(call.output, news.output, end !== undefined)
-      call.output = { ...call.output, exact }
-      updates.push(...this.print(news.id, text))
-    }
+    if (news.output && !facts.background) updates.push(...this.printUnseen(call, news.output, end !== undefined))
     if (end) updates.push(...this.end(call, end))
     return updates
+  }
+
+  /** Some command prints faster than its snapshots show. */
+  get isOutrun(): boolean {
+    return [...this.open.values()].some(({ ahead }) => ahead)
+  }
+
+  /** Gives up waiting for the ends of such commands, which would bring all of their output. */
+  skipAhead(): Update[] {
+    return [...this.open.values()].flatMap((call) => (call.ahead ? this.printUnseen(call, call.ahead, true) : []))
+  }
+
+  private printUnseen(call: Open, snapshot: Snapshot, maySkip: boolean): Update[] {
+    const [text, exact] =
+      unseen(call.output, snapshot) ?? (maySkip ? [skipped(snapshot.file) + snapshot.text, false] : [])
+    call.ahead = text === undefined ? snapshot : undefined
+    if (text === undefined) return []
+    call.output = { ...call.output, exact: exact === true }
+    return this.print(call.facts.id, text)
   }
 
   print(id: string, text: string): Update[] {

@@ -9,7 +9,7 @@ export interface Printed {
   readonly exact: boolean
 }
 
-type Snapshot = NonNullable<CallFacts["output"]>
+export type Snapshot = NonNullable<CallFacts["output"]>
 
 const TAIL = 1024
 
@@ -24,16 +24,13 @@ export const printed = (before: Printed, text: string): Printed => ({
   exact: before.exact,
 })
 
-/** The new text, and whether the counts are still exact after it. */
+/** The new text, and whether the counts are still exact after it. Undefined where the place cannot be told. */
 export function unseen(
   { characters, tail, exact }: Printed,
-  { text, partial, file }: Snapshot,
-  last: boolean,
-): [string, boolean] {
+  { text, partial }: Snapshot,
+): [string, boolean] | undefined {
   if (!partial && exact) return [text.slice(characters), true]
   const first = tail.length === TAIL ? text.indexOf(tail) : -1
-  if (first >= 0 && first === text.lastIndexOf(tail)) return [text.slice(first + TAIL), exact]
-  // Repeated lines fit in many places. The command's end may tell where we are.
-  if (first >= 0 && !last) return ["", exact]
-  return [skipped(file) + text, false]
+  // Repeated lines fit in many places.
+  return first >= 0 && first === text.lastIndexOf(tail) ? [text.slice(first + TAIL), exact] : undefined
 }

@@ -5,7 +5,7 @@ import { show } from "../following.ts"
 import type { Call } from "../model/content.ts"
 import type { Event } from "../model/events.ts"
 import type { OutputPage } from "../ports/work.ts"
-import { abort, start, type Job, type State } from "../state.ts"
+import { abort, ensure, start, timer, type Job, type State } from "../state.ts"
 import { skipped } from "./printed.ts"
 
 export interface Output {
@@ -29,11 +29,18 @@ const SLOW_POLL_MS = 1000
 /** No editor keeps more. Past it, and for an editor without terminals, only the latest output is sent. */
 const WHOLE_BYTES = 16 * 1024 * 1024
 const TAIL_BYTES = 32 * 1024
+/** How long the live output may stand still, for the sake of getting it whole. */
+const OUTRUN_MS = 10_000
 
 const keyOf = (call: string): string => `output ${call}`
 
+const skipAhead = timer((state) => {
+  for (const update of state.transcript.calls.skipAhead()) show(state, update)
+})
+
 export function followOutput(state: State, { session, call }: Event & { type: "call" }): void {
   const { calls } = state.transcript
+  if (calls.isOutrun) ensure(state, "skip output", skipAhead, OUTRUN_MS)
   const runsOn = call.background && state.editor?.can.background && state.background.has(call.shell ?? "")
   if (!call.shell || state.outputs.has(call.id) || !(calls.isOpen(call.id) || runsOn)) return
   const output = { call: call.id, session, cwd: calls.cwdOf(session), shell: call.shell, cursor: 0, background: runsOn }

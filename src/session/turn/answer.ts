@@ -90,15 +90,17 @@ export function meaningOf(
   }
 }
 
+const sentence = (text: string): string => (/[.!?]$/.test(text) ? text : `${text}.`)
+
 /** Adds the way out to a provider's error. */
 export function explained({ turn, settings, hasMedia }: State, ending: StopReason | Failure): StopReason | Failure {
   if (!(ending instanceof Failure) || ending.type === undefined) return ending
   const { errorName, message, status = 400 } = ending
   const provider = (turn?.selection ?? settings.shown).model?.split("/")[0]
   if (errorName === "provider.auth")
-    return ending.with({ message: `The provider "${provider}" refused the login: ${message} ${LOGIN_HINT}` })
+    return ending.with({ message: `The provider "${provider}" refused the login: ${sentence(message)} ${LOGIN_HINT}` })
   if (errorName !== "opencode" || !hasMedia || status < 400 || status >= 500) return ending
   const way =
     "If the provider refuses an image or a file in this conversation, every later prompt fails too: take its prompt back with /undo or /rewind."
-  return ending.with({ message: `${message.replace(/\.?$/, ".")} ${way}` })
+  return ending.with({ message: `${sentence(message)} ${way}` })
 }

@@ -205,6 +205,7 @@ function begin(
   warnOfConfiguration(state)
   const model = modelOf(settings, selection)
   const images = prompt.blocks.some((block) => block.type === "media" && block.mime.startsWith("image/"))
+  state.hasMedia ||= prompt.blocks.some(({ type }) => type === "media")
   if (model && !model.images && images) warn(state, `${model.name} cannot see the attached image.`)
   const turn = beginTurn(state, { origin: "prompt", id, prompt: next, selection, budget, gap: false })
   startClock(state, turn)
