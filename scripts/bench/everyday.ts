@@ -1,4 +1,6 @@
 // One round of what an editor does every day.
+import { readFileSync, writeFileSync } from "node:fs"
+import { setTimeout as sleep } from "node:timers/promises"
 import { never, type Editor } from "../../test/lab/editor.ts"
 import { gate, type Lab } from "../../test/lab/lab.ts"
 import {
@@ -85,5 +87,38 @@ export async function lostOutcome(lab: Lab, note: Note) {
   await idle
   note("idle to a lost outcome's report (ms)", await timed(() => answer))
   mend()
+  await editor.kill()
+}
+
+/** The built-in adapter never rests. */
+export async function atRest(lab: Lab, agent: Agent, note: Note) {
+  const editor = await launch(lab, agent, { ACP_OPENCODE_IDLE_TIMEOUT: "2000" })
+  await editor.initialize()
+  const session = await editor.newSession()
+  const turn = () => answered(editor, session, lab.model.script(SHORT).tag)
+  for (let n = 0; n < 10; n++) await turn()
+  note("a working window, whole tree (MB)", familyMegabytes(editor))
+  await sleep(5000)
+  note("a window at rest, whole tree (MB)", familyMegabytes(editor))
+  note("first prompt after a rest (ms)", await timed(turn))
+  await editor.kill()
+}
+
+/** The same edit with review off and on, in an editor that answers at once. */
+export async function review(lab: Lab, note: Note) {
+  const capabilities = { fs: { readTextFile: true, writeTextFile: true } }
+  const editor = await lab.editor({ server: false, lean: true, name: "zed", capabilities })
+  editor.onAsk = ({ path, content }) =>
+    content === undefined ? { content: readFileSync(path, "utf8") } : (writeFileSync(path, content), {})
+  const cwd = lab.project({ files: { "a.txt": `count 0\n${"a line of the file\n".repeat(1000)}` } })
+  const session = await editor.newSession({ cwd })
+  const times = { off: [] as number[], on: [] as number[] }
+  for (let n = 0; n < 30; n++) {
+    const state = n % 2 ? "on" : "off"
+    await editor.set(session, "review", state)
+    const { tag } = lab.model.script([lab.tools.edit("a.txt", `count ${n}`, `count ${n + 1}`)], "Done.")
+    times[state].push(await timed(() => answered(editor, session, tag)))
+  }
+  note("review: added to a clean edit (ms)", quantile(times.on, 0.5) - quantile(times.off, 0.5))
   await editor.kill()
 }

@@ -4,7 +4,8 @@ import { Command, Option } from "commander"
 import { versions, type Major } from "../../test/lab/install.ts"
 import { startLab } from "../../test/lab/lab.ts"
 import { table } from "../table.ts"
-import { everyday, lostOutcome, oneMoreWindow } from "./everyday.ts"
+import { atRest, everyday, lostOutcome, oneMoreWindow, review } from "./everyday.ts"
+import { job } from "./jobs.ts"
 import { AGENTS, answered, cpuMs, launch, peakMegabytes, quantile, timed, type Agent, type Note } from "./measure.ts"
 import { WIDE } from "./wide.ts"
 
@@ -41,7 +42,10 @@ async function runEveryday(major: Major, noteFor: (agent: Agent) => Note) {
   await inTurns((agent) => everyday(lab, agent, noteFor(agent)))
   await oneMoreWindow(lab, "ours", () => {}, false)
   await inTurns((agent) => oneMoreWindow(lab, agent, noteFor(agent), false))
-  for (let n = 0; major === 2 && n < rounds; n++) await lostOutcome(lab, noteFor("ours"))
+  await inTurns((agent) => atRest(lab, agent, noteFor(agent)))
+  await inTurns((agent) => job(lab, agent, noteFor(agent)))
+  for (const ours of major === 2 ? [lostOutcome, review] : [])
+    for (let n = 0; n < rounds; n++) await ours(lab, noteFor("ours"))
   await lab.close()
   if (major === 1) return
   const serviced = await startLab(major)
@@ -59,16 +63,17 @@ async function runWide(major: Major, noteFor: (agent: Agent) => Note) {
       const lab = await startLab(major, wide.home?.(size))
       const seeded = (await wide.seed?.(lab, size)) ?? undefined
       await inTurns(async (agent) => {
-        if (wide.attached && agent !== "ours") return
+        if ((wide.attached || wide.oursOnly) && agent !== "ours") return
         const editor = await (wide.attached ? lab.launch({ lean: true }) : launch(lab, agent))
         await editor.initialize()
         const session = await editor.newSession()
         await answered(editor, session, "Warm up")
+        await wide.prepare?.(lab, editor, session)
         const [cpu, figures] = [cpuMs(lab, editor), {}]
         try {
           const hang = sleep(PATIENCE_S * 1000).then(() => Promise.reject(new Error(`no answer in ${PATIENCE_S} s`)))
           const time = await timed(async () =>
-            Object.assign(figures, await Promise.race([wide.run(lab, editor, session, size, seeded), hang])),
+            Object.assign(figures, await Promise.race([wide.run(lab, editor, session, size, seeded, agent), hang])),
           )
           const all = {
             "time (ms)": time,

@@ -11,12 +11,12 @@ export type Agent = (typeof AGENTS)[number]
 /** Notes one sample of a figure. */
 export type Note = (figure: string, value: number) => void
 
-export const launch = (lab: Lab, agent: Agent, cwd = lab.cwd) =>
+export const launch = (lab: Lab, agent: Agent, env = {}) =>
   lab.launch({
     command: agent === "ours" ? OURS : [opencodeBinary(lab.major), "acp"],
     server: false,
     lean: true,
-    cwd,
+    env,
     capabilities: { _meta: { terminal_output: true } },
   })
 

@@ -3,10 +3,11 @@ import { randomBytes } from "node:crypto"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { crc32, deflateSync } from "node:zlib"
-import type { Editor } from "../../test/lab/editor.ts"
+import { never, type Editor } from "../../test/lab/editor.ts"
 import { write, type HomeOptions } from "../../test/lab/home.ts"
 import type { Lab } from "../../test/lab/lab.ts"
-import { answered, quantile } from "./measure.ts"
+import { runOnce } from "./jobs.ts"
+import { answered, quantile, timed, type Agent } from "./measure.ts"
 
 export interface WideCase {
   name: string
@@ -16,8 +17,18 @@ export interface WideCase {
   seed?(lab: Lab, size: number): Promise<string | void>
   /** Only we can attach to a server that others use. */
   attached?: boolean
+  oursOnly?: boolean
+  /** What is not timed. */
+  prepare?(lab: Lab, editor: Editor, session: string): Promise<unknown>
   /** May return more figures. */
-  run(lab: Lab, editor: Editor, session: string, size: number, seeded?: string): Promise<Record<string, number> | void>
+  run(
+    lab: Lab,
+    editor: Editor,
+    session: string,
+    size: number,
+    seeded: string | undefined,
+    agent: Agent,
+  ): Promise<Record<string, number> | void>
 }
 
 const times = <T>(count: number, make: (n: number) => T) => Array.from({ length: count }, (_, n) => make(n))
@@ -47,6 +58,18 @@ async function create(lab: Lab, title: string): Promise<string> {
       ? server.api("POST", "/api/session", { title, location: { directory: lab.cwd } })
       : server.api("POST", `/session${server.at(lab.cwd)}`, { title })
   return (await made).id
+}
+
+async function longSession(lab: Lab, size: number) {
+  const [server, id] = [await lab.server(), await create(lab, "Long")]
+  for (const text of times(size, (n) => `Message ${n}. ${"Some words. ".repeat(20)}`))
+    await (lab.major === 2
+      ? server.api("POST", `/api/session/${id}/prompt`, { text, resume: false })
+      : server.api("POST", `/session/${id}/message`, { parts: [{ type: "text", text }], noReply: true }))
+  if (lab.major === 1) return id
+  await server.prompt(id, "Deliver them")
+  await server.api("POST", `/api/experimental/session/${id}/wait`)
+  return id
 }
 
 const paced = (count: number, piece: () => string) => times(count, () => [() => sleep(50), { make: piece }]).flat()
@@ -118,17 +141,7 @@ export const WIDE: WideCase[] = [
   {
     name: "messages loaded",
     size: 2000,
-    async seed(lab, size) {
-      const [server, id] = [await lab.server(), await create(lab, "Long")]
-      for (const text of times(size, (n) => `Message ${n}. ${"Some words. ".repeat(20)}`))
-        await (lab.major === 2
-          ? server.api("POST", `/api/session/${id}/prompt`, { text, resume: false })
-          : server.api("POST", `/session/${id}/message`, { parts: [{ type: "text", text }], noReply: true }))
-      if (lab.major === 1) return id
-      await server.prompt(id, "Deliver them")
-      await server.api("POST", `/api/experimental/session/${id}/wait`)
-      return id
-    },
+    seed: longSession,
     run: async (_, editor, _session, _size, seeded) => void (await editor.load(seeded!)),
   },
   {
@@ -167,5 +180,44 @@ export const WIDE: WideCase[] = [
       for (let n = 0; n < size; n++) await server.prompt(await create(lab, "Theirs"), streaming())
       await answered(editor, session, streaming())
     },
+  },
+  {
+    name: "messages in a running session that is reopened",
+    size: 2000,
+    attached: true,
+    async seed(lab, size) {
+      const id = await longSession(lab, size)
+      const reached = new Promise((resolve) =>
+        lab.server().then((server) => server.prompt(id, lab.model.script([resolve as () => void, never]).tag)),
+      )
+      return reached.then(() => id)
+    },
+    run: async (_, editor, _session, _size, seeded) => void (await editor.load(seeded!)),
+  },
+  {
+    name: "files in the repository, for /diff and /undo",
+    size: 50_000,
+    oursOnly: true,
+    home: (size) => ({ files: Object.fromEntries(times(size, (n) => [`${n % 500}/${n}.txt`, `File ${n}\n`])) }),
+    prepare: (lab, editor, session) =>
+      answered(
+        editor,
+        session,
+        lab.model.script(
+          times(20, (n) => lab.tools.edit(`${n}/${n}.txt`, "File", "Changed")),
+          "Done",
+        ).tag,
+      ),
+    run: async (_, editor, session) => ({
+      "/diff (ms)": await timed(() => answered(editor, session, "/diff")),
+      "/undo (ms)": await timed(() => answered(editor, session, "/undo")),
+    }),
+  },
+  {
+    name: "attached runs at once",
+    size: 30,
+    seed: (lab) => runOnce(lab, "ours", true),
+    run: async (lab, _editor, _session, size, _seeded, agent) =>
+      void (await Promise.all(times(size, () => runOnce(lab, agent, true)))),
   },
 ]

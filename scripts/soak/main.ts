@@ -101,7 +101,13 @@ async function play(editor: Editor, session: string, number: number, [kind, faul
 
 /** Since the editor's last load, which began its thread anew. */
 async function compareWithReplay(editor: Editor, session: string) {
-  const from = editor.loads.get(session) ?? 0
+  const asked = editor.loads.get(session) ?? 0
+  const from = editor.frames.findIndex(
+    ({ params }, index) =>
+      index >= asked &&
+      params?.sessionId === session &&
+      (asked === 0 || /^user_message/.test(params.update?.sessionUpdate)),
+  )
   const summary = ({ text, calls }) => ({
     // Of a reply that a failed write or a cancel cut off, opencode stores nothing or less.
     text: text.replaceAll(/\(cut[^)]*\)/g, ""),

@@ -1,6 +1,7 @@
 // What a session holds only while it needs it: a server that is up, its feed, and the lock against other adapters.
 import * as Effect from "effect/Effect"
 import { loseBackground } from "./background.ts"
+import { isUpToDate } from "./following.ts"
 import type { Event, Signal } from "./model/events.ts"
 import { SILENT_MS, type Backend } from "./ports/backend.ts"
 import type { Lock } from "./ports/locks.ts"
@@ -98,6 +99,6 @@ const holdLock: Job<void, Lock | "held elsewhere" | "cancel"> = {
     state.lockedElsewhere = lock === "held elsewhere"
     state.holdsLock = lock !== "held elsewhere"
     // Another private server's work is on no feed of ours.
-    if (!state.turn && (lock === "held elsewhere" || lock.changedHands)) state.recordDue = true
+    if (!state.turn && (lock === "held elsewhere" ? isUpToDate(state) : lock.changedHands)) state.recordDue = true
   },
 }

@@ -1,6 +1,6 @@
 // A model of the opencode server: inboxes, executions, asks, subagents and background shells. It knows what truly happened.
-import { join } from "node:path"
-import { root } from "../lab/install.ts"
+
+import { fileURLToPath } from "node:url"
 import type { Time } from "./clock.ts"
 import { Record1, Record2, type Call, type Ending } from "./records.ts"
 
@@ -48,7 +48,7 @@ interface FileRequest {
 }
 
 /** It is only ever read. */
-export const FILE = join(root, "LICENSE")
+export const FILE = fileURLToPath(new URL("../../LICENSE", import.meta.url))
 export const ROOT = "ses"
 
 export class Session {
