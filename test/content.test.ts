@@ -1,5 +1,5 @@
 import assert from "node:assert/strict"
-import { readFileSync } from "node:fs"
+import { readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { test } from "node:test"
 import { choose, RICH } from "./lab/editor.ts"
@@ -29,15 +29,20 @@ onEachMajor("text and content", {}, (lab) => {
   })
 
   test("past 16 MiB of output, the gap is marked with the file that has all, and the end is sent", posix, async () => {
+    const log = join(lab.home, "long.log")
+    writeFileSync(log, Array.from({ length: 25_000 }, (_, n) => `${n}\n`.padStart(1000, ".")).join(""))
     const { play } = await open({ name: "zed" })
-    const { output } = (await play([lab.tools.shell("seq 1 4000000")])).calls[0]
-    const [, file] = /all of it is in (.+) …\]/.exec(output)!
-    assert.ok(output.length < 18 * 2 ** 20 && output.endsWith("\n4000000\n"))
-    assert.match(readFileSync(file, "utf8"), /\n3000000\n/)
+    // opencode 1 drops what it has not read when a command exits.
+    const linger =
+      lab.major === 1 ? `; until grep -rqs 24999 '${lab.home}/data/opencode/tool-output'; do sleep 0.1; done` : ""
+    const { output } = (await play([lab.tools.shell(`cat '${log}'${linger}`)])).calls[0]
+    const all = readFileSync(/all of it is in (.+) …\]/.exec(output)![1], "utf8")
+    assert.ok(output.length < 18 * 2 ** 20 && output.endsWith(".24999\n"))
+    assert.equal(all.length, 25_000_000)
   })
 
   test("every string is well-formed, and every frame fits a client with a small line limit", async () => {
-    const big = (sign: string) => `${sign.repeat(20)}\n`.repeat(2500)
+    const big = (sign: string) => `${sign.repeat(200)}\n`.repeat(250)
     const cwd = lab.project({ git: true, files: { "big.txt": big("🌍") }, permissions: { edit: "ask" } })
     const { editor, session, play } = await open({}, { cwd })
     await play(

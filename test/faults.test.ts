@@ -1,4 +1,4 @@
-// The scenarios of `npm run faults`, except those that spend most of a minute waiting.
+// The scenarios of `npm run faults`, except the slowest.
 import assert from "node:assert/strict"
 import { after, before, describe, test } from "node:test"
 import { SCENARIOS } from "../scripts/faults/all.ts"
@@ -8,17 +8,20 @@ import { MAJORS, versions } from "./lab/install.ts"
 import { startLab, type Lab } from "./lab/lab.ts"
 
 for (const major of MAJORS)
-  describe(`faults on opencode ${versions[major]}`, { concurrency: 3 }, () => {
+  describe(`faults on opencode ${versions[major]}, in ACP ${major}`, { concurrency: 3 }, () => {
+    // The protocol edge is the same for both majors, so each of them tries one.
+    const protocol = major
     let lab: Lab
     before(async () => void (lab = await startLab(major, nesting(major))))
     after(() => lab.close())
 
-    for (const scenario of SCENARIOS.filter(({ seconds = 0 }) => seconds < 30))
-      // The protocol edge is the same for both majors, and has no part in what happens to a server process.
-      for (const protocol of major === 2 && scenario.server !== "own" ? ([1, 2] as const) : ([1] as const))
-        test(`${scenario.name} in ACP ${protocol}: ${scenario.about}`, async (t) => {
-          const { status, detail } = await runScenario(scenario, lab, { protocol })
-          if (status === "not applicable") return t.skip(detail)
-          assert.equal(status, "pass", detail)
-        })
+    // Private servers are costly to start, and the same code watches both majors'.
+    for (const scenario of SCENARIOS.filter(
+      ({ seconds = 0, server }) => seconds < 30 && (major === 2 || server !== "own"),
+    ))
+      test(`${scenario.name}: ${scenario.about}`, async (t) => {
+        const { status, detail } = await runScenario(scenario, lab, { protocol })
+        if (status === "not applicable") return t.skip(detail)
+        assert.equal(status, "pass", detail)
+      })
   })

@@ -12,6 +12,23 @@ onEachMajor("newer and older protocols", { permissions: { shell: "ask" } }, (lab
   const opening = () => ({ cwd: lab.cwd, mcpServers: [] })
   const words = (text: string) => [{ type: "text", text }]
 
+  test("ACP 2 runs a command with a key once, also after a restart", async () => {
+    const script = lab.model.script("Ran.")
+    const cwd = lab.project({
+      config: { [lab.major === 2 ? "commands" : "command"]: { once: { template: script.tag } } },
+    })
+    const [first, second] = await Promise.all([1, 2].map(() => lab.editor({ protocol: 2 })))
+    const sessionId = await first.newSession({ cwd })
+    const { messageId } = (await first.prompt(sessionId, "/once", { idempotencyKey: "k" })) as any
+    await second.load(sessionId, { cwd })
+    const again = await second.request("session/prompt", {
+      sessionId,
+      prompt: [{ type: "text", text: "/once" }],
+      idempotencyKey: "k",
+    })
+    assert.deepEqual([again.messageId, script.requests.length], [messageId, 1])
+  })
+
   test("ACP 2 reports its states, and runs a prompt with a key once, also after a restart", async () => {
     const editor = await lab.editor({ protocol: 2 })
     const sessionId = await editor.newSession()

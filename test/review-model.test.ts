@@ -96,8 +96,10 @@ test("no character is lost or doubled in 1,000 edits, with typing, saves, shell 
       const before = file.disk.text
       commands.push({ from: time.now, to: time.now + 1 })
       file.overwrite(`${before}${there}\n`)
-      if (shell === "there and back") (file.reload(), file.overwrite(before))
-      else expected.push(there)
+      if (shell === "there and back") {
+        file.reload()
+        file.overwrite(before)
+      } else expected.push(there)
       behind = true
       time.after(reloadMs, () => ((behind = file.dirty), file.reload()))
     }

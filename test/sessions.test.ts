@@ -32,6 +32,33 @@ onEachMajor("sessions", {}, (lab) => {
       )
     })
 
+  test("a session with notes of format 1 loads whole, by its name and with its mentions", async () => {
+    const [server, cwd] = [await lab.server(), lab.project()]
+    const notes = (content: object) => ({ "acp-opencode": content })
+    const made = { metadata: notes({ alias: "stored" }), ...(lab.major === 2 && { location: { directory: cwd } }) }
+    const { id } = await server.api("POST", lab.major === 2 ? "/api/session" : `/session${server.at(cwd)}`, made)
+    const spans = [
+      { start: 0, end: 4 },
+      { start: 4, end: 10, uri: "file:///a.txt", name: "a.txt" },
+    ]
+    const prompt = { text: "See @a.txt\n\nOur framing", metadata: notes({ spans }) }
+    if (lab.major === 2) await server.api("POST", `${server.session(id)}/prompt`, prompt)
+    await (lab.major === 2
+      ? server.api("POST", `/api/experimental/session/${id}/wait`)
+      : server.api("POST", `${server.session(id)}/message`, { parts: [{ type: "text", ...prompt }] }))
+    const { said, text } = await (await lab.editor()).load("stored", { cwd })
+    assert.deepEqual(
+      [said, text],
+      [
+        [
+          { type: "text", text: "See " },
+          { type: "resource_link", uri: "file:///a.txt", name: "a.txt" },
+        ],
+        "ok",
+      ],
+    )
+  })
+
   test("load reads all pages", async () => {
     const { editor, session } = await start()
     const server = await lab.server()

@@ -125,6 +125,9 @@ onEachMajor("the thread", { permissions: { shell: "ask" } }, (lab) => {
     assert.ok((turn as any).background.some((each) => each.terminalId === terminalId))
     await editor.request("terminal/cancel", { sessionId: session, terminalId })
     await gone(pids[0])
+    const from = editor.frames.length
+    await editor.request("session/resume", { sessionId: session, cwd: lab.cwd })
+    assert.deepEqual(editor.shown(session, from).of("terminal_update").at(-1).capabilities, { cancel: {} })
     const half = gate()
     const running = play([half.wait])
     await half.reached

@@ -135,7 +135,7 @@ export class CallView<Diff> {
     this.extend(id, shown, opening + text, undefined, (tail) => tail)
   }
 
-  subagent({ id, call, title, status, background, child }: Extract<Update, { type: "subagent" }>): void {
+  subagent({ id, call, title, status, background, prompt, child }: Extract<Update, { type: "subagent" }>): void {
     const { channel, dialect } = this
     const shown = this.calls.get(call)
     const known = shown?.subagent === id
@@ -143,11 +143,16 @@ export class CallView<Diff> {
     this.subagents.set(id, { call, title })
     channel.adopt(id)
     const over = status === "completed" || status === "failed" || status === "cancelled"
-    if (dialect.can.subagents && (over || !known)) {
+    if (dialect.can.subagents && (over || !known || background)) {
       const state = over
         ? ({ state: "idle", stopReason: STOP_REASONS[status] } as const)
         : ({ state: "running" } as const)
-      channel.emit([{ sessionUpdate: "subagent_update", sessionId: id, title, state }], child)
+      const capabilities = background && !over ? { cancel: {} } : undefined
+      channel.emit([{ sessionUpdate: "subagent_update", sessionId: id, title, state, capabilities }], child)
+      const content = [{ type: "text", text: fitted(prompt ?? "", this.room) } as const]
+      const route = { senderSessionId: channel.target(child), recipientSessionId: id }
+      if (!known && prompt)
+        channel.emit([{ sessionUpdate: "session_message", messageId: `${call}:task`, ...route, content }], id)
       if (!known)
         channel.emit(
           [{ sessionUpdate: "tool_call_update", toolCallId: call, content: [{ type: "session", sessionId: id }] }],

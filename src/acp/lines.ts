@@ -24,7 +24,7 @@ const ID = String.raw`"id"\s*:\s*(\d+|"[\w.:-]*")`
 const LEADING_ID = new RegExp(String.raw`^[^{]*\{[^{]*?${ID}`)
 const TRAILING_ID = new RegExp(String.raw`${ID}[^}]*\}\s*$`)
 const REQUEST_METHOD =
-  /^(initialize|authenticate|logout|(auth|_session|terminal|tool_call)\/|session\/(?!cancel$|update$))/
+  /^(initialize|authenticate|logout|auth\/(login|logout|status)|_session\/(steering|rewind)|(terminal|tool_call)\/cancel|session\/(new|load|resume|fork|list|close|delete|prompt|status|options|(un)?archive|set_\w+))$/
 const TOO_LARGE = { errorName: "request.too-large", promptAccepted: false }
 
 export class Lines {

@@ -180,16 +180,24 @@ export class Methods {
     return this.sessions.request(sessionId, { type: "choose", choice: { option, value }, announce })
   }
 
-  choices({ cwd, sessionId }: { cwd: string; sessionId?: string | null }): Held<Choices> {
+  choices({
+    cwd,
+    sessionId,
+    additionalDirectories,
+  }: {
+    cwd: string
+    additionalDirectories?: string[]
+    sessionId?: string | null
+  }): Held<Choices> {
     return Effect.flatMap(
-      checked(() => folderOf(cwd)),
+      checked(() => setupOf({ cwd, additionalDirectories }).cwd),
       (folder) => this.sessions.choices(folder, sessionId ?? undefined),
     )
   }
 
   /** By the session that the editor knows it from, which may be a subagent's. */
-  stopOne(sessionId: string, id: string): Held<object> {
-    return Effect.as(this.sessions.request(this.roots.get(sessionId) ?? sessionId, { type: "stop one", id }), {})
+  stopOne(sessionId: string, id: string, kind?: "shell" | "subagent"): Held<object> {
+    return Effect.as(this.sessions.request(this.roots.get(sessionId) ?? sessionId, { type: "stop one", id, kind }), {})
   }
 
   readonly cancel = ({ params: { sessionId } }: { params: About }): void => {
@@ -219,7 +227,7 @@ export class Methods {
       Effect.gen({ self: this }, function* () {
         const archived = ARCHIVE_FILTERS.find((known) => known === (filter ?? "exclude"))
         if (!archived) return yield* invalid(`"archived" must be one of ${ARCHIVE_FILTERS.join(", ")}.`)
-        const folder = cwd ? yield* checked(() => folderOf(cwd)) : undefined
+        const folder = typeof cwd === "string" ? yield* checked(() => folderOf(cwd)) : undefined
         const { sessions, next } = yield* this.sessions.list({ cwd: folder, cursor: cursor ?? undefined, archived })
         const infos = sessions.map((info) => ({
           sessionId: info.id,

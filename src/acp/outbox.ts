@@ -79,6 +79,8 @@ export class Outbox {
 
   /** Resolves when the system has taken all of it, or never will. */
   end(): Promise<void> {
+    // A frame that was begun has to be finished, and clients ignore a notification that they do not know.
+    if (this.begun > 0 && this.head === this.entries.length) this.send({ method: "_acp-opencode/exit" })
     this.flush(true)
     return new Promise((resolve) => this.output.write("", () => resolve()))
   }

@@ -7,7 +7,7 @@ import type { Block } from "../session/model/content.ts"
 import { Failure, invalid } from "../session/model/failure.ts"
 import type { Budget, Setup } from "../session/ports/requests.ts"
 import { absolute, isAbsolute } from "../session/model/paths.ts"
-import { keepSecret, keepSecretsOf } from "../session/model/secrets.ts"
+import { keepMcpSetting, keepSecret, keepSecretsOf } from "../session/model/secrets.ts"
 
 export type Meta = Readonly<Record<string, unknown>> | null | undefined
 export type Typed = { readonly type: string }
@@ -25,7 +25,7 @@ export interface SetupParams {
   readonly additionalDirectories?: readonly string[]
   readonly mcpServers?: readonly WireServer[]
   readonly systemPrompt?: { readonly mode: string; readonly content: readonly Typed[] } | null
-  readonly configOptions?: readonly { readonly configId: string; readonly value: unknown }[]
+  readonly configOptions?: readonly { readonly configId: string; readonly type?: string; readonly value: unknown }[]
   readonly _meta?: Meta
 }
 
@@ -118,7 +118,10 @@ export function setupOf({
     directories: additionalDirectories.map((path) => folderOf(path, "additionalDirectories")),
     servers,
     systemPrompt: systemPromptOf(rest),
-    choices: configOptions.map(({ configId, value }) => ({ option: configId, value })),
+    choices: configOptions.map(({ configId, type = "id", value }) => ({
+      option: configId,
+      value: type === "id" ? value : { type, value },
+    })),
   }
 }
 
@@ -134,6 +137,7 @@ function serverOf(server: WireServer): McpServer {
   const named = (pairs: Pairs): Record<string, string> =>
     Object.fromEntries(pairs.map((pair) => [pair.name, pair.value]))
   keepSecretsOf(named(env))
+  for (const { value } of env) keepMcpSetting(value)
   for (const { value } of headers) keepSecret(value)
   if (typeof command === "string")
     return { type: "local", name: String(name), command: [command, ...args], environment: named(env) }
@@ -147,7 +151,9 @@ function systemPromptOf({ systemPrompt, _meta }: Pick<SetupParams, "systemPrompt
   if (systemPrompt && systemPrompt.mode !== "append") throw invalid('systemPrompt.mode must be "append".')
   // acpx sends `{ append }`. Its plain string asks for a replacement, which opencode cannot do, and is added too.
   const appended = (_meta?.systemPrompt as { append?: unknown } | undefined)?.append ?? _meta?.systemPrompt
-  const texts = systemPrompt?.content.map((block) => (block as { text?: unknown }).text) ?? [appended ?? []].flat()
+  const texts =
+    systemPrompt?.content.map((block) => block.type === "text" && (block as { text?: unknown }).text) ??
+    [appended ?? []].flat()
   if (texts.some((text) => typeof text !== "string")) throw invalid("A system prompt can hold only text.")
   const text = texts.join("\n\n")
   if (Buffer.byteLength(JSON.stringify(text)) > MAX_SYSTEM_PROMPT_KIB * 1024)

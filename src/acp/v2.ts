@@ -17,7 +17,7 @@ import type { SetupParams } from "./requests.ts"
 
 type Diff = V2.Diff & { type: "diff" }
 
-const STATES = { idle: "idle", running: "running", asking: "requires_action" } as const
+const STATES = { idle: "idle", running: "running", asking: "requires_action", unknown: "unknown" } as const
 const CANCELLED = failure("request.cancelled", "The prompt was cancelled before opencode took it.", false)
 
 const configOptionsOf = (choices: Choices): V2.SessionConfigOption[] =>
@@ -229,11 +229,11 @@ export function agentV2(methods: Methods): V2.AgentApp {
     )
     .onRequest(
       "terminal/cancel",
-      methods.serve(({ sessionId, terminalId }) => methods.stopOne(sessionId, terminalId)),
+      methods.serve(({ sessionId, terminalId }) => methods.stopOne(sessionId, terminalId, "shell")),
     )
     .onRequest(
       "tool_call/cancel",
-      methods.serve(({ sessionId, toolCallId }) => methods.stopOne(sessionId, toolCallId)),
+      methods.serve(({ sessionId, toolCallId }) => methods.stopOne(sessionId, toolCallId, "subagent")),
     )
     .onRequest("_session/steering", steeringParams, methods.steer)
     .onRequest("_session/rewind", rewindParams, methods.rewind)

@@ -65,6 +65,10 @@ export class View<Diff> implements Editor {
         return calls.call(update.call, child)
       case "output":
         return calls.output(update)
+      case "runs on": {
+        const terminal = { terminalId: update.call, command: update.command, capabilities: { cancel: {} } }
+        return channel.emit(dialect.can.states ? [{ sessionUpdate: "terminal_update", ...terminal }] : [])
+      }
       case "exited": {
         const exited = { terminalId: update.call, exitStatus: { exitCode: update.exit ?? null }, capabilities: null }
         return channel.emit(dialect.can.states ? [{ sessionUpdate: "terminal_update", ...exited }] : [], child)
@@ -185,7 +189,7 @@ export class View<Diff> implements Editor {
       : channel.last
     if (echoed) channel.emit(dialect.said(id, this.inFrames(blocks)))
     if (kept && anchor && dialect.can.cursors) {
-      const capabilities = { fork: {}, rewind: {} }
+      const capabilities = { fork: {}, _meta: { rewind: {} } }
       channel.emit([{ sessionUpdate: "cursor_update", cursorId: id, anchor, capabilities }])
     }
     channel.last = echoed ? { type: "user_message", messageId: id, position: "after" } : undefined

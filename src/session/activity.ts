@@ -2,8 +2,11 @@
 import type { Activity, Answer } from "./ports/editor.ts"
 import { send, type State } from "./state.ts"
 
-export function activityOf({ turn, command, asks, background, transcript }: State): Activity {
-  const asking = command?.asking || [...asks.values()].some(({ stage }) => stage === "put")
+export function activityOf({ turn, command, asks, background, transcript, position, ref, outage }: State): Activity {
+  // While the agent itself goes on, a background subagent's ask does not hold the session up.
+  const holdsUp = (session: string): boolean =>
+    !position.underway.has(ref.id) || !transcript.calls.lineOf(session).some((above) => background.has(above))
+  const asking = command?.asking || [...asks.values()].some(({ stage, ask }) => stage === "put" && holdsUp(ask.session))
   const working = turn?.accepted || command !== undefined
   // What a subagent has started goes by that subagent.
   const items = [...background.values()].map(({ kind, id, call, parent }): Activity["background"][number] => {
@@ -11,7 +14,7 @@ export function activityOf({ turn, command, asks, background, transcript }: Stat
     return above === undefined ? { kind, id: kind === "shell" ? call : id } : { kind: "subagent", id: above }
   })
   return {
-    state: !working ? "idle" : asking ? "asking" : "running",
+    state: !working ? "idle" : outage ? "unknown" : asking ? "asking" : "running",
     background: [...new Map(items.map((item) => [item.id, item])).values()],
   }
 }
@@ -26,4 +29,15 @@ export function announceActivity(state: State, answer?: Answer): void {
     before.background.every(({ id }, index) => id === activity.background[index]?.id)
   state.activity = activity
   if (answer || !same) send(state, { type: "activity", activity, answer })
+}
+
+export function subagentEnded(state: State, id: string): void {
+  const editor = state.subagentViews.get(id)
+  state.subagentViews.delete(id)
+  if (editor)
+    state.commands.push({
+      type: "send",
+      editor,
+      update: { type: "activity", activity: { state: "idle", background: [] } },
+    })
 }

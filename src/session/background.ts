@@ -82,7 +82,7 @@ export function keepShells(state: State, running: readonly string[]): void {
 
 export function stopOne(state: State, request: RequestOf<"stop one">): void {
   const work = [...state.background.values()].find(({ id, call }) => id === request.id || call === request.id)
-  if (!work || !state.backend)
+  if (!work || work.kind !== (request.kind ?? work.kind) || !state.backend)
     return refuse(state, request, invalid(`Nothing runs in the background as "${request.id}".`))
   respond(state, request, undefined)
   // An agent that is at work hears of it and goes on. One that rests is not woken by it.

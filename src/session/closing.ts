@@ -66,6 +66,7 @@ function shut(state: State): void {
   state.settledAsks.clear()
   state.keys.clear()
   state.views.clear()
+  state.subagentViews.clear()
   state.mcp = []
   state.editor = undefined
   state.closed = failure("session.not-found", "The session has been closed.", false)

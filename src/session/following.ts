@@ -1,6 +1,7 @@
 // Follows the session and its subagents: takes the feed's events in order, catches up from the record when it must,
 // and passes what is new to the editor and to the turn.
 import * as Effect from "effect/Effect"
+import { subagentEnded } from "./activity.ts"
 import { raise, reconcile, settle } from "./asks.ts"
 import { followBackground, keepShells, reported, reportedEarly } from "./background.ts"
 import { loseServer } from "./holds.ts"
@@ -137,7 +138,7 @@ function endRecord(state: State, { record, source, opening }: Reading): void {
   if (source === "replayed") state.cost = history.info.cost
   // A turn has to hear of its shells' ends from their reports, which wake the agent.
   if (record.shells && !state.turn) keepShells(state, record.shells)
-  if (!working && !state.turn) seal(state, "failed")
+  if (history.active.size + state.position.underway.size === 0 && !state.turn) seal(state, "failed")
   if (source === "replayed") moveOn(state)
   state.reading = undefined
   if (opening && !opening.last) return replayInto(state, opening.request, record)
@@ -214,11 +215,12 @@ export function pass(state: State, news: News, source: Source = "heard"): void {
 
 export function show(state: State, update: Update): void {
   const opening = state.reading?.opening
+  if (update.type === "subagent" && isOver(update.status)) subagentEnded(state, update.id)
   if (opening?.hidden) return
   const call = update.type === "call" ? update.call.id : "call" in update ? update.call : ""
   // What the editor shows as running has to end there too.
   if (state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call))
-    return void (state.withheld ||= update.type === "call" || update.type === "text")
+    return void (state.withheld ||= update.type === "call" || (update.type === "text" && state.muted === "answered"))
   if (update.type === "call") state.shownOpen[isOver(update.call.status) ? "delete" : "add"](call)
   send(state, update)
 }

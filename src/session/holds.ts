@@ -1,5 +1,6 @@
 // What a session holds only while it needs it: a server that is up, its feed, and the lock against other adapters.
 import * as Effect from "effect/Effect"
+import { announceActivity } from "./activity.ts"
 import { loseBackground } from "./background.ts"
 import { isUpToDate } from "./following.ts"
 import type { Event, Signal } from "./model/events.ts"
@@ -16,7 +17,7 @@ export function advanceHolds(state: State): void {
   const { requests, queue, turn, chores, backend, closed } = state
   const awaited = needsServer(requests[0]) || queue.some(({ request }) => request.type !== "settle")
   // Only somebody who waits is worth starting a server for.
-  const working = backend && (turn || state.command || chores.length + state.asks.size > 0)
+  const working = backend && (turn || state.command || chores.length + state.asks.size + state.background.size > 0)
   if (awaited || working) ensure(state, "server", holdServer, undefined)
   else if (state.jobs.has("server")) {
     abort(state, "server")
@@ -78,7 +79,12 @@ const listen: Job<void, Event | Signal> = {
   done(state, event) {
     // The backlog may be held up by the very outage that this is about.
     if (event.type !== "outage") state.backlog.push(event)
-    else if (state.turn) warn(state, event.text)
+    else if (state.turn) {
+      warn(state, event.text)
+      state.outage = true
+      announceActivity(state)
+    }
+    if (event.type === "restored" || event.type === "lost") state.outage = false
   },
 }
 

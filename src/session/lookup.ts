@@ -1,7 +1,7 @@
 // Finding and listing the sessions that opencode has stored.
 import * as Effect from "effect/Effect"
 import { failure, invalid, type Failure } from "./model/failure.ts"
-import { isFolder, isSame } from "./model/paths.ts"
+import { isFolder, isSame, within } from "./model/paths.ts"
 import type { Backend, Task } from "./ports/backend.ts"
 import type { Info, Page, Ref } from "./ports/store.ts"
 
@@ -72,7 +72,8 @@ export const isStranded = ({ local, move }: Backend, { cwd }: Info): boolean =>
 
 /** For the sessions that a backend lists with a folder, which are those of its project. */
 export const belongsTo = (backend: Backend, info: Info, folder: string): boolean =>
-  isIn(info, folder) || (info.project !== undefined && isStranded(backend, info))
+  isIn(info, folder) ||
+  (info.project !== undefined && within(folder, info.cwd) === undefined && isStranded(backend, info))
 
 /**
  * A cursor must lead to something, and all that the server has left may be hidden. So a page keeps its last session

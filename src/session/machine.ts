@@ -93,6 +93,7 @@ export function initialState(ref: Ref, options: Options, describe: Describe): St
     requests: [],
     serving: false,
     views: new Map(),
+    subagentViews: new Map(),
     closed: notOpen(ref.id),
     settings: blankSettings(),
     mcp: [],

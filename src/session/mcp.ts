@@ -1,5 +1,6 @@
 // The MCP servers that the editor gave one session, and those of the user's configuration.
 import * as Effect from "effect/Effect"
+import { redactMcp } from "./model/secrets.ts"
 import type { Backend } from "./ports/backend.ts"
 import type { Ref } from "./ports/store.ts"
 import type { McpServer, McpStatus } from "./ports/mcp.ts"
@@ -18,7 +19,8 @@ export interface McpEntry {
 
 const SILENT = `it did not answer within ${WAIT_MS / 1000} s.`
 
-const without = (name: string, problem: string): string => `Going on without the MCP server "${name}", as ${problem}`
+const without = (name: string, problem: string): string =>
+  `Going on without the MCP server "${name}", as ${redactMcp(problem)}`
 
 const keyOf = ({ name }: McpServer): string => `mcp ${name}`
 

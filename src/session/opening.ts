@@ -59,8 +59,10 @@ const prepare: Job<Preparation, { catalog: Catalog; record?: Record }> = {
       const { agent } = startWith({ ...(settings ?? settingsFor(catalog, info.selection)), catalog }, choices).settings
         .shown
       const folders = setup.directories.map((folder) => respell(folder, spellings, "server"))
-      if (folders.length > 0)
-        yield* backend.instruct(ref, "workspace", `The workspace also includes these folders:\n${folders.join("\n")}`)
+      const others =
+        folders.length > 0 ? `also includes these folders:\n${folders.join("\n")}` : "has no other folders."
+      if (folders.length > 0 || info.hasFolders) yield* backend.instruct(ref, "workspace", `The workspace ${others}`)
+      if (folders.length > 0 !== Boolean(info.hasFolders)) yield* backend.note(ref, { hasFolders: folders.length > 0 })
       if (setup.systemPrompt !== undefined) yield* backend.instruct(ref, "system", setup.systemPrompt)
       const tools = { ...setup.tools, deny: [...options.denyTools, ...(setup.tools?.deny ?? [])] }
       const names = setup.servers.map(({ name }) => name)
@@ -136,8 +138,10 @@ function swapView(state: State, { name, editor }: Open): void {
 export function opened(state: State, request: Open): void {
   const { name, replay, created } = request
   const { settings } = state
+  if (!created && state.title !== undefined) send(state, { type: "title", title: state.title })
+  for (const { kind, call, title: command } of replay === "nothing" ? state.background.values() : [])
+    if (kind === "shell") send(state, { type: "runs on", call, command })
   if (replay === "all") {
-    if (state.title !== undefined) send(state, { type: "title", title: state.title })
     announceUsage(state)
     send(state, { type: "replay", over: true })
   }
@@ -202,7 +206,9 @@ const readSubagent: Job<RequestOf<"show">, { catalog: Catalog; history: History 
       }
       emit({ type: "replay", over: true })
     }
-    emit({ type: "activity", activity: { state: history.active.has(info.id) ? "running" : "idle", background: [] } })
+    const running = history.active.has(info.id)
+    if (running) state.subagentViews.set(info.id, editor)
+    emit({ type: "activity", activity: { state: running ? "running" : "idle", background: [] } })
     respond(state, request, { ...openedOf(name, info.id, settingsFor(catalog, info.selection)), commands: [] })
     served(state)
   },

@@ -145,7 +145,9 @@ export class Sessions {
   choices(cwd: string, name?: string): Task<Choices> {
     const open = name === undefined ? undefined : this.openName(name)
     if (open !== undefined)
-      return Effect.map(Effect.scoped(this.request(open, { type: "status" })), ({ choices }) => choices)
+      return Effect.flatMap(Effect.scoped(this.request(open, { type: "status" })), (status) =>
+        isSame(status.cwd, cwd) ? Effect.succeed(status.choices) : elsewhere(status, cwd),
+      )
     return this.withBackend((backend) =>
       Effect.gen({ self: this }, function* () {
         const folder = this.serverFolder(backend, cwd)
@@ -270,7 +272,7 @@ export class Sessions {
   }
 }
 
-const elsewhere = ({ cwd }: Info, asked: string): Failure =>
+const elsewhere = ({ cwd }: Pick<Info, "cwd">, asked: string): Failure =>
   invalid(`The session belongs to the folder ${cwd}, not to ${asked}.`)
 
 function moved(backend: Backend, info: Info, cwd: string): Task<Info> {

@@ -50,7 +50,11 @@ function serve(state: State, request: Exclude<Request, { type: "close" }>): void
       stopOne(state, request)
       break
     case "status":
-      respond(state, request, { activity: activityOf(state), choices: choicesOf(state.settings) })
+      respond(state, request, {
+        activity: activityOf(state),
+        choices: choicesOf(state.settings),
+        cwd: state.places.root,
+      })
       break
     default:
       enqueue(state, request)

@@ -38,6 +38,8 @@ export interface State {
   serving: boolean
   /** The editor's views by the names that it has opened the session under. Updates go to the one last used. */
   readonly views: Map<string, Editor>
+  /** The views of subagents that were opened by themselves while they ran. */
+  readonly subagentViews: Map<string, Editor>
   editor?: Editor
   setup?: Setup
   places: Places
@@ -55,6 +57,8 @@ export interface State {
   /** We keep the server from resting. */
   holdsServer: boolean
   feedDown: boolean
+  /** It has been down for long enough to tell the user. */
+  outage?: boolean
   holdsLock: boolean
   /** Another adapter held the lock at the last look. */
   lockedElsewhere: boolean
@@ -70,8 +74,8 @@ export interface State {
   transcript: Transcript
   overwrites: Overwrites
   readonly outputs: Map<string, Output>
-  /** Set while the server may still be at work on a turn that has been answered. */
-  muted: boolean
+  /** Set while the server may still be at work on a turn that has been answered, or on what a stop has woken. */
+  muted: false | "answered" | "woken"
   /** The calls that the editor has been sent and that have not ended. */
   readonly shownOpen: Set<string>
   /** Something was kept from the editor while muted. */

@@ -24,7 +24,7 @@ export function problemWith(protocol: number, frame, answers?: string): string |
   const named = definitionsOf(protocol).find(([name, schema]) => schema["x-method"] === method && name.endsWith(suffix))
   const name = frame.error ? "Error" : named?.[0]
   // Responses to extensions have no schema; all that the agent itself starts must have one.
-  if (!name) return frame.method && `${method} is not in the schema`
+  if (!name) return frame.method && frame.method !== "_acp-opencode/exit" ? `${method} is not in the schema` : undefined
   const validate = ajv.getSchema(`v${protocol}#/$defs/${name}`)!
   return validate(frame.error ?? frame.params ?? frame.result)
     ? undefined

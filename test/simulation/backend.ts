@@ -73,7 +73,6 @@ export function backendOn(
     const open = server.files.get(id)!
     if (!open.answer) Object.assign(open, { answer: given }).session.resume?.()
   }
-  // A private server has one adapter.
   if (name === "A")
     server.plugin = (request: any) =>
       down > 0 ||

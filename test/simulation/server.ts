@@ -82,7 +82,7 @@ export class Server {
   readonly asks = new Map<string, { session: Session; request: object; reply?: string }>()
   readonly shells = new Map<string, { work: Work; end(state: string): void }>()
   /** Each message's whole text so far, and whose it is. */
-  readonly texts = new Map<string, { text: string; work: Work; closed?: boolean; free: boolean }>()
+  readonly texts = new Map<string, { text: string; work: Work; closed?: boolean; free: boolean; woken: boolean }>()
   readonly feeds = new Set<(session: string, event: object) => void>()
   readonly major: 1 | 2
   readonly time: Time
@@ -191,7 +191,7 @@ export class Server {
     const { record } = session
     let tools: Tool[] = []
     /** A shell's report belongs to no prompt's answer. */
-    let [finished, free, fails] = [true, false, false]
+    let [finished, free, fails, woken] = [true, false, false, false]
     for (let first = true; ; first = false) {
       if (session.interrupted) return this.major === 2 || !first ? "interrupted" : "lost"
       const steers = session.inbox.filter(({ queued }) => !queued || this.major === 1)
@@ -204,6 +204,7 @@ export class Server {
         )
       if (doomed) return ((current.work = doomed.work), this.major === 2 ? "fails" : "lost")
       let prompted = false
+      if (first) woken = due.every(({ source }) => source)
       for (const input of due) {
         session.inbox.splice(session.inbox.indexOf(input), 1)
         record.deliver(input.id)
@@ -233,7 +234,7 @@ export class Server {
       const work = current.work!
       current.free = free
       const id = `${session.id}/m${++this.#ids}`
-      const said = { text: "", work, free, closed: false }
+      const said = { text: "", work, free, closed: false, woken }
       this.texts.set(id, said)
       if (!free) work.starts.push(this.time.now)
       record.openStep(id)
@@ -316,7 +317,7 @@ export class Server {
       this.time.after(1 + (this.delay() % 40), () =>
         this.admit(session, { id: `report${++this.#ids}`, kind, work, source, tools: [] }, metadata),
       )
-    if (tool === "edits" && this.major === 2) yield* this.#edit(session, work)
+    if (tool === "edits" && this.major === 2 && this.plugin) yield* this.#edit(session, work)
     if (tool === "plain" || tool === "edits" || (this.major === 1 && tool === "background shell"))
       return record.endTool(call)
     if (tool === "background shell") {

@@ -194,6 +194,8 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
 
   const adapters = { A: adapter("A"), B: undefined as unknown as Adapter }
   if (given.actions.some(({ by }) => by === "B")) adapters.B = adapter("B")
+  // A private server has one adapter.
+  if (adapters.B) server.plugin = undefined
   const present = Object.values(adapters).filter(Boolean)
   for (const each of present) each.load("all")
   let at = 0
@@ -235,9 +237,12 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
       "the editor shows work",
     )
     if (view!.partial || hurried || server.lostWrites) continue
+    // What a stop wakes is not shown while it is being stopped.
+    const counts = ([id]: [string, unknown]) =>
+      stops.length === 0 || !(server.texts.get(id.split(":")[0])?.woken ?? id.startsWith("report"))
     const shownBy = ({ texts, calls }: View) => ({
-      texts,
-      calls: new Map([...calls].map(([id, status]) => [id, status === "completed"])),
+      texts: new Map([...texts].filter(counts)),
+      calls: new Map([...calls].filter(counts).map(([id, status]) => [id, status === "completed"])),
     })
     assert.deepEqual(shownBy(view!), shownBy(fresh), "live differs from replay")
     if (given.major === 2)

@@ -198,7 +198,7 @@ export class Connection {
   }
 }
 
-export const probe = <A>(http: Http, request: Request<A>): Task<A> => within(PROBE_MS, http, request)
+export const probe = <A>(http: Http, request: Request<A>, ms = PROBE_MS): Task<A> => within(ms, http, request)
 
 /** Tries again with backoff, until both the time is up and there have been a few attempts. */
 export function retried<A>(task: Task<A>, forMs: number, again: (cause: Failure, attempt: number) => boolean): Task<A> {

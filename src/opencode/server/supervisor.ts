@@ -67,7 +67,8 @@ export const opencodeLayer = (options: ServerOptions): Layer.Layer<Opencode> =>
         pid?: number,
       ) {
         const http = new Http(address, trace)
-        const look = probe(http, ({ signal }) => identify(http, signal))
+        // With one try only, a server that is merely busy needs all of the time.
+        const look = probe(http, ({ signal }) => identify(http, signal), patientMs > 0 ? undefined : reconnectMs)
         const identity = yield* retried(
           look,
           patientMs,

@@ -38,6 +38,7 @@ export function infoOf(session: Session): Info {
     cwd: text(directory),
     title,
     alias: notes.alias,
+    hasFolders: notes.hasFolders,
     selection: lastSelection(session) ?? notes.selection ?? { agent },
     cost,
     parent: parentID,

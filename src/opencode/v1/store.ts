@@ -127,7 +127,8 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
       ref.id.startsWith("ses") ? Effect.map(get(ref), infoOf) : failure("session.not-found", "No such session."),
 
     fork: Effect.fnUntraced(function* (ref, selection, before) {
-      if (before !== undefined && (yield* messagesTo(ref, ({ info }) => info.id === before))[0]?.info.id !== before)
+      const [first] = before === undefined ? [] : yield* messagesTo(ref, ({ info }) => info.id === before)
+      if (before !== undefined && (first?.info.id !== before || first.info.role !== "user"))
         return yield* invalid(`The session has no cursor "${before}".`)
       const messageID = before ?? (yield* undoneOf(ref, yield* get(ref)))?.from
       const forked = yield* connection.once(async (options) =>

@@ -5,7 +5,7 @@ import type { Event } from "../../session/model/events.ts"
 import { invalid } from "../../session/model/failure.ts"
 import type { Task } from "../../session/ports/backend.ts"
 import type { Info, Notes, Page, Range, Ref, Store } from "../../session/ports/store.ts"
-import type { Connection } from "../connection/connection.ts"
+import { orMissing, type Connection } from "../connection/connection.ts"
 import { list, object, text } from "../connection/shape.ts"
 import { METADATA_KEY, sessionId } from "../mapping/ids.ts"
 import { isIsolating, isolatingRules, LONG_TAGS } from "../mapping/mcp-names.ts"
@@ -22,7 +22,7 @@ const notesOf = ({ metadata }: SessionInfo): Notes & { alias?: string } => Objec
 
 function infoOf(session: SessionInfo): Info {
   const { id, location, title, agent, model, cost, time, fork, outcome, parentID, revert, projectID } = object(session)
-  const { alias, home } = notesOf(session)
+  const { alias, home, hasFolders } = notesOf(session)
   return {
     id: text(id),
     cwd: text(object(location).directory),
@@ -32,6 +32,7 @@ function infoOf(session: SessionInfo): Info {
     parent: fork ? undefined : parentID,
     project: projectID === "global" ? undefined : projectID,
     home,
+    hasFolders,
     selection: { agent, ...selectionOf(model) },
     cost,
     created: object(time).created,
@@ -129,18 +130,19 @@ export function store(client: OpenCodeClient, connection: Connection, callers: C
         return infoOf(info)
       }),
 
-    fork: ({ id }, _, before) =>
-      Effect.flatMap(get(id), ({ revert }) =>
-        connection.once(async (options) =>
-          infoOf(await session.fork({ sessionID: id, before: before ?? revert?.messageID }, options)),
-        ),
-      ).pipe(
-        Effect.mapError((cause) =>
-          before && cause.errorName === "server.error" && (cause.status ?? 500) < 500
-            ? invalid(`The session has no cursor "${before}".`)
-            : cause,
-        ),
-      ),
+    fork: Effect.fnUntraced(function* ({ id: sessionID }, _, before) {
+      const { revert } = yield* get(sessionID)
+      const isPrompt = (messageID: string): Task<boolean> =>
+        connection.ask(
+          async (options) =>
+            (await session.message.get({ sessionID, messageID }, options).catch(orMissing))?.type === "user",
+        )
+      if (before !== undefined && !(before.startsWith("msg") && (yield* isPrompt(before))))
+        return yield* invalid(`The session has no cursor "${before}".`)
+      return yield* connection.once(async (options) =>
+        infoOf(await session.fork({ sessionID, before: before ?? revert?.messageID }, options)),
+      )
+    }),
 
     move: ({ id }, directory) =>
       Effect.andThen(

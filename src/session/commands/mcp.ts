@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import { logIn } from "../login.ts"
 import { escaped, quoted } from "../model/content.ts"
+import { redactMcp } from "../model/secrets.ts"
 import type { Task } from "../ports/backend.ts"
 import type { McpStatus } from "../ports/mcp.ts"
 import type { Context, OwnCommand, Said } from "./command.ts"
@@ -41,7 +42,7 @@ function inTerminal({ name, fromEditor }: McpStatus): string {
 const listed = ({ backend, ref }: Context): Task<Said> =>
   Effect.map(backend.servers(ref), (servers) => {
     const lines = servers.map(({ name, fromEditor, status, error }) => {
-      return `- ${quoted(name)}${fromEditor ? " (from the editor)" : ""}: ${status}${error ? `, ${escaped(error)}` : ""}`
+      return `- ${quoted(name)}${fromEditor ? " (from the editor)" : ""}: ${status}${error ? `, ${escaped(redactMcp(error))}` : ""}`
     })
     return { text: lines.join("\n") || "There are no MCP servers." }
   })

@@ -20,6 +20,15 @@ export function redact(text: string): string {
   return text.replace(SECRET_SHAPE, "[redacted]")
 }
 
+/** Any of them may be a secret, and most are paths, which other texts need. */
+const mcpSettings = new Set<string>()
+
+export const keepMcpSetting = (value: string): void => void (value.length >= MIN_LENGTH && mcpSettings.add(value))
+
+/** For what an MCP server has said of its failure. */
+export const redactMcp = (text: string): string =>
+  redact([...mcpSettings].reduce((rest, setting) => rest.replaceAll(setting, "[redacted]"), text))
+
 /** Takes traffic as it is, and removes the secrets. `body`, `event` and `frame` are JSON text. */
 export type Trace = (
   side: `${"from" | "to"} ${"editor" | "opencode"}`,

@@ -37,7 +37,7 @@ export interface Answer {
 }
 
 export interface Activity {
-  readonly state: "idle" | "running" | "asking"
+  readonly state: "idle" | "running" | "asking" | "unknown"
   /** What runs on by itself. A shell goes by its call, and a subagent by its session. */
   readonly background: readonly { readonly kind: "shell" | "subagent"; readonly id: string }[]
 }
@@ -56,6 +56,8 @@ export type Update = { readonly child?: string } &
     | { readonly type: "text"; readonly message: string; readonly voice: Voice; readonly text: string }
     | { readonly type: "call"; readonly call: Call }
     | { readonly type: "output"; readonly call: string; readonly text: string }
+    /** For an editor that has not been sent its call. */
+    | { readonly type: "runs on"; readonly call: string; readonly command: string }
     /** A background shell has ended, long after its call. */
     | { readonly type: "exited"; readonly call: string; readonly exit?: number }
     | { readonly type: "plan"; readonly todos: readonly Todo[] }
@@ -67,6 +69,8 @@ export type Update = { readonly child?: string } &
         readonly title: string
         readonly status: CallStatus
         readonly background: boolean
+        /** What it has been asked to do. */
+        readonly prompt?: string
         /** Its call is over, and something that it had left in the background has woken it. */
         readonly woken?: boolean
       }

@@ -88,7 +88,7 @@ export type Request =
   | { readonly type: "rename"; readonly title: string }
   | { readonly type: "rewind"; readonly name: string; readonly before: string }
   /** Stops one background shell or subagent, named by its call or its session. */
-  | { readonly type: "stop one"; readonly id: string }
+  | { readonly type: "stop one"; readonly id: string; readonly kind?: "shell" | "subagent" }
   /** These two wait for the answers to all prompts so far. */
   | { readonly type: "fork"; readonly before?: string }
   | { readonly type: "settle" }
@@ -108,7 +108,7 @@ export interface Responses {
   readonly "stop one": void
   readonly fork: Info
   readonly settle: void
-  readonly status: { readonly activity: Activity; readonly choices: Choices }
+  readonly status: { readonly activity: Activity; readonly choices: Choices; readonly cwd: string }
   readonly close: void
 }
 

@@ -17,6 +17,8 @@ export interface Info extends Ref {
   readonly project?: string
   /** The folder that it began in, if it has moved since. */
   readonly home?: string
+  /** The model has been told of additional directories. */
+  readonly hasFolders?: boolean
   readonly selection: Selection
   readonly cost: number
   readonly created: number
@@ -38,6 +40,9 @@ export interface Undone {
 /** What we keep with a session, besides what a backend needs for itself. */
 export interface Notes {
   readonly home?: string
+  readonly hasFolders?: boolean
+  /** The messages that the latest commands with an idempotency key have become, by the id that we gave each. */
+  readonly commands?: Readonly<Record<string, string>>
   /** Digests of the files that `/undo` or `/redo` wrote last. */
   readonly restored?: Readonly<Record<string, string>>
 }

@@ -257,7 +257,18 @@ export class Calls {
   private subagent(id: string, { facts, shown, session, woken }: Open): Update {
     const { task: title = "", status = "running" } = shown ?? {}
     const background = facts.background === true
-    return { type: "subagent", id, call: facts.id, title, status, background, woken, child: this.childOf(session) }
+    const prompt = typeof facts.input?.prompt === "string" ? facts.input.prompt : undefined
+    return {
+      type: "subagent",
+      id,
+      call: facts.id,
+      title,
+      status,
+      background,
+      woken,
+      prompt,
+      child: this.childOf(session),
+    }
   }
 
   private callOf(child: string): Open | undefined {

@@ -14,6 +14,8 @@ export interface Output {
   readonly cwd: string
   readonly shell: string
   cursor: number
+  /** Some was skipped already, so only its end is still of use. */
+  placeLost?: boolean
   /** Set while it is read to its present end, which something waits for. */
   flushing?: { end: number }
   /** Whether that worked. */
@@ -59,19 +61,14 @@ export function withOutput(state: State, event: Event): Event | undefined {
   if (event.type !== "call" || !event.call.end || !event.call.output?.partial) return event
   const { id, output: snapshot } = event.call
   const sent = state.transcript.calls.printedBy(id)
-  if (
-    !state.outputs.has(id) &&
-    snapshot.file &&
-    sent?.exact &&
-    state.backend?.local &&
-    state.reading?.source !== "replayed"
-  )
+  if (!state.outputs.has(id) && snapshot.file && sent && state.backend?.local && state.reading?.source !== "replayed")
     state.outputs.set(id, {
       call: id,
       session: event.session,
       cwd: state.ref.cwd,
       shell: snapshot.file,
       cursor: sent.bytes,
+      placeLost: !sent.exact,
     })
   const output = state.outputs.get(id)
   if (!output || output.flushed === false) return event
@@ -116,15 +113,19 @@ function readOn(state: State, output: Output, delay: number): void {
 }
 
 const page: Job<{ output: Output; cursor: number; delay: number; final: boolean }, OutputPage> = {
-  run: Effect.fnUntraced(function* ({ backend, editor }, { output: { cwd, shell }, cursor, delay, final }) {
+  run: Effect.fnUntraced(function* ({ backend, editor }, { output, cursor, delay, final }) {
+    const { cwd, shell, placeLost } = output
     if (delay > 0) yield* Effect.sleep(delay)
     yield* editor.room
     const next = yield* backend.output(cwd, shell, cursor, final)
     const { terminals } = editor.can
-    if ((terminals && next.size <= WHOLE_BYTES) || next.size - next.cursor <= TAIL_BYTES) return next
+    if (!placeLost && ((terminals && next.size <= WHOLE_BYTES) || next.size - next.cursor <= TAIL_BYTES)) return next
     const file = terminals ? yield* backend.outputFile(cwd, shell) : undefined
-    const tail = yield* backend.output(cwd, shell, next.size - TAIL_BYTES, final)
-    return { ...tail, text: (cursor === 0 ? next.text : "") + skipped(file) + tail.text.replace(/^\ufffd+/, "") }
+    const tail = yield* backend.output(cwd, shell, Math.max(0, next.size - TAIL_BYTES), final)
+    return {
+      ...tail,
+      text: (cursor === 0 && !placeLost ? next.text : "") + skipped(file) + tail.text.replace(/^\ufffd+/, ""),
+    }
   }),
   done(state, { text, cursor, size }, { output }) {
     const { call, session, background, flushing } = output

@@ -75,7 +75,7 @@ export function stopWork(state: State, turn: Turn, shells: boolean, running = tu
   const current = state.position.underway.get(state.ref.id)?.input
   // Our prompt may have lost a race to another client's, or theirs may run while we wait for a subagent.
   const theirs = current !== undefined && !turn.inputs.has(current)
-  if (turn.joined && current !== undefined && turn.stop?.type === "cancel") turn.inputs.add(current)
+  if (running && turn.joined && current !== undefined && turn.stop?.type === "cancel") turn.inputs.add(current)
   const whose = (turn.stopping = { inputs: turn.inputs, shells })
   const work = startedBy(state, whose)
   const reported = [...turn.awaited].flatMap(([id, parent]): Source[] =>
@@ -96,8 +96,8 @@ export function stopWork(state: State, turn: Turn, shells: boolean, running = tu
 function settleLater(state: State, turn: Turn, whose: Whose): void {
   if (!turn.unsettled) return
   const last = state.chores.at(-1)
-  if (last?.type === "catch up" && !last.reading) last.whose = whose
-  else state.chores.push({ type: "catch up", whose })
+  if (last?.type === "catch up" && !last.reading) state.chores.pop()
+  state.chores.push({ type: "catch up", whose })
 }
 
 const isOf = (state: State, { inputs, shells }: Whose, { id, kind }: Source): boolean =>
@@ -142,6 +142,8 @@ export function stopSources(
   })
   if (fresh.length + sources.length > 0) state.chores.push({ type: "catch up", whose })
   state.choreFailures = 0
+  // What their end wakes is stopped at once, and is no work to show.
+  state.muted ||= !state.turn && !state.busy && fresh.length > 0 && sessions.length > 0 && "woken"
 }
 
 /** Something that the turn needs has failed. If the server works, the turn is stopped there as a cancel would. */

@@ -115,7 +115,8 @@ export function failChore(
   state.choreFailures++
   ensure(state, "retry chore", pause, RETRY_MS)
   const text = `The last turn could not be cleared away, so this prompt was not sent: ${message}`
-  if (waiting && waiting === state.queue[0]) answerUnsent(state, waiting, failure("session.busy", text, false))
+  const name = errorName === "server.unreachable" ? errorName : "session.busy"
+  if (waiting && waiting === state.queue[0]) answerUnsent(state, waiting, failure(name, text, false))
 }
 
 /** A read of the record is over. */

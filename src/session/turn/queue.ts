@@ -45,7 +45,7 @@ export const unsent = (ending: Answer["ending"], model?: string): Answer => ({
   files: [],
 })
 
-const promptOf = (waiting?: Waiting): Prompt | undefined =>
+export const promptOf = (waiting?: Waiting): Prompt | undefined =>
   waiting?.request.type === "prompt" ? waiting.request.prompt : undefined
 
 export function enqueue(state: State, request: Waiting["request"]): void {
@@ -120,8 +120,8 @@ interface Prepared {
   readonly warnings: readonly string[]
   /** Missing where review is on and our plugin does not answer. */
   readonly rejections?: readonly [path: string, note: string][]
-  /** A prompt with this key has run before. */
-  readonly repeated: boolean
+  /** The message that a prompt with this key has become before. */
+  readonly repeated?: string
 }
 
 const prepare: Job<
@@ -160,7 +160,12 @@ const prepare: Job<
       held,
       servers,
       warnings,
-      repeated: key !== undefined && (yield* backend.isDelivered(ref, id)),
+      repeated:
+        key === undefined
+          ? key
+          : (yield* backend.isDelivered(ref, id))
+            ? id
+            : (yield* backend.notes(ref)).commands?.[id],
     }
   }),
   done(state, { id, format, catalog, held, servers, warnings, repeated, rejections }, { next, to }) {
@@ -175,7 +180,7 @@ const prepare: Job<
     state.queue.shift()
     giveUpSteers(state, next)
     for (const request of [next.request, ...next.retries])
-      if (request.type === "prompt") respond(state, request, { accepted: id })
+      if (request.type === "prompt") respond(state, request, { accepted: repeated })
   },
   failed: (state, cause, { next }) => answerUnsent(state, next, cause.with({ accepted: false })),
 }

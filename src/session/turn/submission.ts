@@ -6,10 +6,12 @@ import type { Input, Receipt, Submission } from "../ports/work.ts"
 import { start, warn, type Job, type State } from "../state.ts"
 import { EMPTY, NO_REPLY } from "./answer.ts"
 import { checkBudget } from "./budget.ts"
+import { promptOf } from "./queue.ts"
 import type { OutputFormat, Reading } from "./structured-output.ts"
 import { accept, follow, tellExecution, type Turn } from "./turn.ts"
 
 const BLANK = "Your last reply was empty. Answer the user's last message now."
+const KEYS_KEPT = 50
 
 export function submit(state: State, turn: Turn, input: Input, id: string): void {
   turn.inputs.add(id)
@@ -22,7 +24,16 @@ export function submit(state: State, turn: Turn, input: Input, id: string): void
 }
 
 const sending: Job<{ turn: Turn; submission: Submission }, Receipt> = {
-  run: ({ backend, ref }, { submission }) => backend.submit(ref, submission),
+  run: ({ backend, ref }, { turn: { prompt }, submission }) =>
+    Effect.tap(backend.submit(ref, submission), ({ id = submission.id }) => {
+      if (submission.type !== "command" || promptOf(prompt)?.key === undefined) return Effect.void
+      // A command's message has an id of the server's, by which a retry would not find it.
+      const noted = Effect.flatMap(backend.notes(ref), ({ commands = {} }) => {
+        const latest = [...Object.entries(commands), [submission.id, id]].slice(-KEYS_KEPT)
+        return backend.note(ref, { commands: Object.fromEntries(latest) })
+      })
+      return Effect.ignore(noted)
+    }),
   done(state, { id, child, text, unread }, { turn, submission }) {
     for (const input of id ? [id] : []) [turn.inputs, state.ours].forEach((inputs) => inputs.add(input))
     if (child) state.origins.set(child, submission.id)

@@ -304,7 +304,7 @@ function answer(state: State, turn: Turn): void {
     stop?.type === "timeout" || stop?.type === "maxSteps" || stop?.type === "maxCost" ? stop.type : undefined
   const note = (turn.accepted || ending !== "cancelled") && endingNote(turn.id, { ending, budget })
   if (note) show(state, note)
-  state.muted = state.chores.some(({ type }) => type === "catch up")
+  state.muted = state.chores.some(({ type }) => type === "catch up") && "answered"
   for (const id of turn.inputs) if (state.inputs.has(id) && !left.includes(id)) state.inputs.set(id, true)
   leaveTurn(state, turn, ending, budget)
   if (!state.muted && isUpToDate(state)) moveOn(state)
