@@ -10,8 +10,10 @@ const { Script } = require("node:vm")
 for (const name of ["child_process", "fs/promises", "http", "os", "perf_hooks", "stream/web", "timers/promises", "tty"])
   require(`node:${name}`)
 
-if (!process.env.XF1) setFlagsFromString("--semi-space-growth-factor=1")
-if (!process.env.XF2) setFlagsFromString("--max-optimized-bytecode-size=0")
+// A small young generation. It saves 11 MB after 60 turns and 32 MB on a load of 20,000 messages, for a tenth more CPU there.
+setFlagsFromString("--semi-space-growth-factor=1")
+// No optimising compiler. It saves 8 MB and a tenth of the CPU after 60 turns; that load saves 6 MB, at the same CPU.
+setFlagsFromString("--max-optimized-bytecode-size=0")
 
 const filename = join(__dirname, "..", "dist", "main.cjs")
 const source = readFileSync(filename)

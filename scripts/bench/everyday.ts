@@ -1,11 +1,14 @@
 // One round of what an editor does every day.
 import { readFileSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { never, type Editor } from "../../test/lab/editor.ts"
+import { root } from "../../test/lab/install.ts"
 import { gate, type Lab } from "../../test/lab/lab.ts"
 import {
   answered,
   cpuMs,
+  cpuOf,
   familyMegabytes,
   launch,
   megabytes,
@@ -61,6 +64,27 @@ export async function everyday(lab: Lab, agent: Agent, note: Note) {
   await editor.kill()
 }
 
+/** What no adapter in Node that talks to a server can go below. */
+export async function floor(lab: Lab, note: Note) {
+  const server = await lab.server()
+  const relay = [process.execPath, join(root, "scripts/bench/floor.cjs"), server.url]
+  const editor = await lab.editor({ lean: true, ...(lab.major === 2 && { command: relay }) })
+  const session = await editor.newSession()
+  const turn = () => answered(editor, session, lab.model.script(SHORT).tag)
+  for (let n = 0; n < 5; n++) await turn()
+  const cpu = cpuOf(editor.process.pid!)
+  for (let n = 0; n < 60; n++) await turn()
+  if (lab.major === 2) {
+    note("floor: CPU of a bare relay over 60 turns (ms)", cpuOf(editor.process.pid!) - cpu)
+    note("floor: its memory (MB)", familyMegabytes(editor))
+  }
+  const reads: number[] = []
+  for (let n = 0; n < 9; n++)
+    reads.push(await timed(() => server.api("GET", `${server.session(session)}/message?limit=200`)))
+  note("floor: one request for the 65 turns (ms)", quantile(reads, 0.5))
+  await editor.kill()
+}
+
 /** The built-in adapter cannot attach, so each of its windows brings a server. */
 export async function oneMoreWindow(lab: Lab, agent: Agent, note: Note, shared: boolean) {
   const start = performance.now()
@@ -98,7 +122,8 @@ export async function atRest(lab: Lab, agent: Agent, note: Note) {
   const turn = () => answered(editor, session, lab.model.script(SHORT).tag)
   for (let n = 0; n < 10; n++) await turn()
   note("a working window, whole tree (MB)", familyMegabytes(editor))
-  await sleep(5000)
+  // Both runtimes give memory back after some seconds without work.
+  await sleep(15_000)
   note("a window at rest, whole tree (MB)", familyMegabytes(editor))
   note("first prompt after a rest (ms)", await timed(turn))
   await editor.kill()

@@ -19,10 +19,12 @@ export async function runOnce(lab: Lab, agent: Agent, attached: boolean, whileRu
       : [opencodeBinary(lab.major), "run", ...theirs]
   const passwords = url && { OPENCODE_PASSWORD: PASSWORD, OPENCODE_SERVER_PASSWORD: PASSWORD }
   const env = { ...lab.env, ...passwords, PWD: lab.cwd, ACP_OPENCODE_OPENCODE: opencodeBinary(lab.major) }
-  const { tag } = lab.model.script([() => whileRunning(child.pid!), "The answer."])
+  const { tag, requests } = lab.model.script([() => whileRunning(child.pid!), "The answer."])
   const child = spawn(program, [...args, tag], { cwd: lab.cwd, env, stdio: ["ignore", "pipe", "pipe"] })
   const [stdout, stderr] = await Promise.all([text(child.stdout), text(child.stderr), once(child, "exit")])
-  if (!stdout.includes("The answer.")) throw new Error(`No answer: ${stderr}`)
+  // `opencode run` 1.x can exit before it has printed so quick an answer.
+  if (agent === "ours" ? !stdout.includes("The answer.") : requests.length === 0)
+    throw new Error(`No answer: ${stderr}`)
 }
 
 export async function job(lab: Lab, agent: Agent, note: Note) {

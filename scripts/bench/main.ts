@@ -4,7 +4,7 @@ import { Command, Option } from "commander"
 import { versions, type Major } from "../../test/lab/install.ts"
 import { startLab } from "../../test/lab/lab.ts"
 import { table } from "../table.ts"
-import { atRest, everyday, lostOutcome, oneMoreWindow, review } from "./everyday.ts"
+import { atRest, everyday, floor, lostOutcome, oneMoreWindow, review } from "./everyday.ts"
 import { job } from "./jobs.ts"
 import { AGENTS, answered, cpuMs, launch, peakMegabytes, quantile, timed, type Agent, type Note } from "./measure.ts"
 import { WIDE } from "./wide.ts"
@@ -44,7 +44,7 @@ async function runEveryday(major: Major, noteFor: (agent: Agent) => Note) {
   await inTurns((agent) => oneMoreWindow(lab, agent, noteFor(agent), false))
   await inTurns((agent) => atRest(lab, agent, noteFor(agent)))
   await inTurns((agent) => job(lab, agent, noteFor(agent)))
-  for (const ours of major === 2 ? [lostOutcome, review] : [])
+  for (const ours of major === 2 ? [lostOutcome, review, floor] : [floor])
     for (let n = 0; n < rounds; n++) await ours(lab, noteFor("ours"))
   await lab.close()
   if (major === 1) return
@@ -77,8 +77,10 @@ async function runWide(major: Major, noteFor: (agent: Agent) => Note) {
           )
           const all = {
             "time (ms)": time,
-            "CPU (ms)": cpuMs(lab, editor) - cpu,
-            "peak memory (MB)": peakMegabytes(lab, editor),
+            ...(!wide.timeOnly && {
+              "CPU (ms)": cpuMs(lab, editor) - cpu,
+              "peak memory (MB)": peakMegabytes(lab, editor),
+            }),
             ...figures,
           }
           for (const [figure, value] of Object.entries(all)) noteFor(agent)(`${name}: ${figure}`, value)

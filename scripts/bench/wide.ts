@@ -18,6 +18,8 @@ export interface WideCase {
   /** Only we can attach to a server that others use. */
   attached?: boolean
   oursOnly?: boolean
+  /** The work is done by other processes than the agent. */
+  timeOnly?: boolean
   /** What is not timed. */
   prepare?(lab: Lab, editor: Editor, session: string): Promise<unknown>
   /** May return more figures. */
@@ -216,6 +218,7 @@ export const WIDE: WideCase[] = [
   {
     name: "attached runs at once",
     size: 30,
+    timeOnly: true,
     seed: (lab) => runOnce(lab, "ours", true),
     run: async (lab, _editor, _session, size, _seeded, agent) =>
       void (await Promise.all(times(size, () => runOnce(lab, agent, true)))),

@@ -1,9 +1,7 @@
 // A turn's answer in the protocol's words.
 import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import { totalTokens, type Tokens } from "../session/model/content.ts"
-import type { Failure } from "../session/model/failure.ts"
 import type { Answer } from "../session/ports/editor.ts"
-import { errorOf } from "./errors.ts"
 
 export function usageOf(tokens: Tokens): V1.Usage {
   const { input, output, reasoning, cache } = tokens
@@ -23,6 +21,3 @@ export const metaOf = ({ cost, model, budget, output }: Answer): Record<string, 
   budget,
   output: output?.value,
 })
-
-export const failedWith = (cause: Failure, answer: Answer, sessionId: string): V1.RequestError =>
-  errorOf(cause, sessionId, true, { usage: usageOf(answer.usage), ...metaOf(answer) })

@@ -2,6 +2,8 @@
 import { RequestError } from "@agentclientprotocol/sdk/unstable"
 import type { ErrorName, Failure } from "../session/model/failure.ts"
 import { redact } from "../session/model/secrets.ts"
+import type { Answer } from "../session/ports/editor.ts"
+import { metaOf, usageOf } from "./answers.ts"
 
 const CODES: Partial<Record<ErrorName, number>> = {
   "request.invalid": -32602,
@@ -20,6 +22,9 @@ export function errorOf(cause: Failure, sessionId: string | undefined, isPrompt:
   }
   return new RequestError(CODES[cause.errorName] ?? -32603, redact(cause.message), data)
 }
+
+export const failedWith = (cause: Failure, answer: Answer, sessionId: string): RequestError =>
+  errorOf(cause, sessionId, true, { usage: usageOf(answer.usage), ...metaOf(answer) })
 
 interface WireError {
   readonly code: number

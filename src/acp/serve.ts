@@ -1,4 +1,4 @@
-import { agentProtocolRouter } from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import type { AnyMessage } from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
@@ -6,10 +6,17 @@ import type { Sessions } from "../session/registry.ts"
 import { Methods, type EdgeOptions } from "./methods.ts"
 import type { Transport } from "./transport.ts"
 import { agentV1 } from "./v1.ts"
-import { agentV2 } from "./v2.ts"
 
 /** An editor that has told us to stop may have stopped reading too. */
 const LAST_WORDS_MS = 1000
+
+/** ACP 2's schemas take a quarter of the start, so an editor that opens with ACP 1 does without them. */
+async function connect(methods: Methods, first: AnyMessage): Promise<void> {
+  const isV1 =
+    "id" in first && "method" in first && first.method === "initialize" && Object(first.params).protocolVersion === 1
+  const agent = isV1 ? agentV1(methods) : (await import("./v2.ts")).withV2(agentV1(methods), methods)
+  agent.connect(methods.transport.stream)
+}
 
 /** Serves until the input has ended and all of it is answered, or else until told to stop or the output closes. */
 export const serve = Effect.fnUntraced(function* (
@@ -19,7 +26,9 @@ export const serve = Effect.fnUntraced(function* (
   stopped: Effect.Effect<void>,
 ): Effect.fn.Return<void, never, Scope.Scope> {
   const methods = new Methods(sessions, transport, options, yield* FiberSet.makeRuntime())
-  agentProtocolRouter().withV1(agentV1(methods)).withV2(agentV2(methods)).connect(transport.stream)
+  yield* Effect.forkScoped(
+    Effect.flatMap(transport.firstMessage, (first) => Effect.promise(() => connect(methods, first))),
+  )
 
   const flushed = Effect.promise(() => transport.outbox.end())
   const done = Effect.all([transport.inputEnded, transport.allAnswered, sessions.settled(), flushed])

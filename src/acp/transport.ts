@@ -39,6 +39,7 @@ export class Transport {
   readonly stream: Stream
   private readonly options: TransportOptions
   private readonly unanswered = new Map<unknown, Received[]>()
+  private readonly first = Deferred.makeUnsafe<AnyMessage>()
   private readonly inputEnd = Deferred.makeUnsafe<void>()
   private readonly outputEnd = Deferred.makeUnsafe<void>()
   private readonly onlyReads = Deferred.makeUnsafe<void>()
@@ -69,6 +70,7 @@ export class Transport {
       .on("error", end)
   }
 
+  readonly firstMessage: Effect.Effect<AnyMessage> = Deferred.await(this.first)
   readonly inputEnded: Effect.Effect<void> = Deferred.await(this.inputEnd)
   readonly outputClosed: Effect.Effect<void> = Deferred.await(this.outputEnd)
   /** The input has ended and the output is still read, so nobody will answer an ask. */
@@ -120,6 +122,7 @@ export class Transport {
       if (NEEDS_SERVERS.test(method) && typeof params === "object" && params) params.mcpServers ??= []
     }
     this.deliver(message)
+    Deferred.doneUnsafe(this.first, Effect.succeed(message))
   }
 
   private write(message: AnyMessage): void {

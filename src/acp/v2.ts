@@ -1,5 +1,6 @@
 // The edge for ACP 2, where a prompt's response says only that it was accepted, and an idle state ends its turn.
 import * as V2 from "@agentclientprotocol/sdk/experimental/v2/unstable"
+import type { AgentApp } from "@agentclientprotocol/sdk/unstable"
 import { formatPatch } from "diff"
 import * as Effect from "effect/Effect"
 import type { Change } from "../session/model/content.ts"
@@ -7,10 +8,11 @@ import { Failure, failure, invalid } from "../session/model/failure.ts"
 import type { Command } from "../session/ports/catalog.ts"
 import type { Activity, Answer, Choices } from "../session/ports/editor.ts"
 import type { Held, Opened } from "../session/ports/requests.ts"
-import { failedWith, metaOf, usageOf } from "./answers.ts"
+import { metaOf, usageOf } from "./answers.ts"
 import { BROWSER_LOGIN, LOGIN } from "./auth.ts"
 import { habitsOf, type Habits } from "./clients.ts"
 import type { Dialect, Terminal } from "./dialect.ts"
+import { failedWith } from "./errors.ts"
 import { AGENT_INFO, AGENT_META, rewindParams, SESSION_CAPABILITIES, steeringParams, type Methods } from "./methods.ts"
 import { optionsOf } from "./options.ts"
 import type { SetupParams } from "./requests.ts"
@@ -139,7 +141,10 @@ function advertised({ mcpServers = [] }: SetupParams, open: Held<Opened>): Held<
     : open
 }
 
-export function agentV2(methods: Methods): V2.AgentApp {
+export const withV2 = (v1: AgentApp, methods: Methods): V2.AgentProtocolRouter =>
+  V2.agentProtocolRouter().withV1(v1).withV2(agentV2(methods))
+
+function agentV2(methods: Methods): V2.AgentApp {
   const prompt = methods.serve<V2.PromptRequest, V2.PromptResponse>((params, call) => {
     const { sessionId, idempotencyKey } = params
     if (params.prompt.some(({ type }) => type === "audio"))

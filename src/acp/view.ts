@@ -241,7 +241,7 @@ export class View<Diff> implements Editor {
     // Some clients cut a title at a colon or a dash.
     const title = text
       .replaceAll("`", "")
-      .replace(/:\s+| — /g, ", ")
+      .replace(/:\s+| \u2014 /g, ", ")
       .replace(/\s*\n\s*/g, " ")
     const shown = status === "cancelled" && !this.dialect.can.states ? "completed" : status
     this.calls.aside(

@@ -40,9 +40,15 @@ const foldersOf = (cwd: string, globals: readonly string[]): string[] => [
 export const configFiles = (cwd: string, globals: readonly string[] = [globalFolder()]): ConfigFile[] =>
   foldersOf(cwd, globals).flatMap((folder) => NAMES.flatMap((name) => readConfig(join(folder, name)) ?? []))
 
+/** Every new session looks at the same files, and one with thousands of models is slow to parse. */
+const lastRead = new Map<string, { text: string; file: ConfigFile }>()
+
 export function readConfig(path: string): ConfigFile | undefined {
   try {
-    return statSync(path, { throwIfNoEntry: false }) && parsed(path, new TextDecoder().decode(readFileSync(path)))
+    if (!statSync(path, { throwIfNoEntry: false })) return undefined
+    const text = new TextDecoder().decode(readFileSync(path))
+    if (lastRead.get(path)?.text !== text) lastRead.set(path, { text, file: parsed(path, text) })
+    return lastRead.get(path)?.file
   } catch {
     return undefined
   }
