@@ -165,6 +165,16 @@ onEachMajor(
       assert.match(turn.notices[0], /What name\?/)
     })
 
+    test("an editor that hides options' names gets a dialog for each choice", async () => {
+      const pick = ({ toolCall }) => choose(toolCall.title.includes("Blue") ? "once" : "reject")
+      const { editor, heard } = await run([[lab.tools.question(COLOUR)]], pick, { name: "CodeCompanion.nvim" })
+      assert.deepEqual(
+        editor.asks.map(({ params }) => params.toolCall.title),
+        ["Choose “Red”? Which colour?", "Choose “Blue”? Which colour?"],
+      )
+      assert.match(heard, /Blue/)
+    })
+
     test("an ask that is already open is put to an editor that resumes the session", async () => {
       const [first, editor, server] = [await lab.editor(), await lab.editor(), await lab.server()]
       const sessionId = await first.newSession()

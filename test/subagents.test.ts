@@ -33,8 +33,8 @@ onEachMajor("subagents", nesting, (lab) => {
       assert.deepEqual(
         shown.calls.map(({ title, status, words }) => [title, status, words.replace(/```\n?/g, "").trim()]),
         [
-          ["Subagent: Look around", "completed", "Child's words"],
-          ["Look around › Subagent: Dig deeper", "completed", "Grandchild's words"],
+          ["Subagent · Look around", "completed", "Child's words"],
+          ["Look around › Subagent · Dig deeper", "completed", "Grandchild's words"],
           ["Dig deeper › echo deep", "completed", "deep"],
         ],
       )

@@ -99,7 +99,7 @@ export const feed: Scenario[] = [
       assertAnswered(turn, "Parent.")
       assert.deepEqual(
         [editor.asks.length, turn.calls[0].title, turn.calls[0].status],
-        [1, "Subagent: A task", "completed"],
+        [1, "Subagent · A task", "completed"],
       )
       await assertRecovered()
     },

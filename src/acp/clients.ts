@@ -5,6 +5,8 @@ export interface Habits {
   readonly dropsEarlyCommands: boolean
   /** It cancels the turn after any option of a reject kind. */
   readonly cancelsOnReject: boolean
+  /** It shows each option's kind, and not its name. */
+  readonly hidesOptionNames: boolean
   /** It reads its buffer, and applies a write as a change to that. Others would destroy unsaved text. */
   readonly mergesWrites: boolean
 }
@@ -20,5 +22,6 @@ export const habitsOf = (name = "", frameBytes?: number): Habits => ({
   // Zed does, and others may.
   dropsEarlyCommands: name !== "acpx",
   cancelsOnReject: name === "agent-shell",
+  hidesOptionNames: /^codecompanion/i.test(name),
   mergesWrites: name === "zed",
 })

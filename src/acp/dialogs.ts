@@ -3,6 +3,7 @@ import type * as V1 from "@agentclientprotocol/sdk/unstable"
 import * as Effect from "effect/Effect"
 import { clipped, quoted } from "../session/model/content.ts"
 import type { Ask } from "../session/model/events.ts"
+import { NO_OTHER_WAY } from "../session/model/rejects.ts"
 import type { Reply } from "../session/ports/work.ts"
 import { answerQuestions } from "./questions.ts"
 
@@ -30,6 +31,23 @@ export const NOBODY: Reply = {
   message: "Nobody is there to answer. Go on without this, or say what you need.",
 }
 
+const YES_OR_NO: V1.PermissionOption[] = [
+  { optionId: "once", name: "Yes", kind: "allow_once" },
+  { optionId: "reject", name: "No", kind: "reject_once" },
+]
+
+/** For an editor that labels options by their kind alone: where they would look alike, each gets a dialog. */
+export const oneByOne = (choose: Dialogs["choose"], call: string): Dialogs["choose"] =>
+  Effect.fnUntraced(function* (choice) {
+    const { title = call, options } = choice
+    if (options.filter(({ kind }) => kind === "allow_once").length < 2) return yield* choose(choice)
+    for (const { optionId, name } of options.filter((option) => option.optionId !== "reject")) {
+      const answer = yield* choose({ ...choice, title: `Choose “${name}”? ${title}`, options: YES_OR_NO })
+      if (answer !== "reject") return answer === "once" ? optionId : undefined
+    }
+    return "reject"
+  })
+
 export const put = (ask: Ask, title: string, dialogs: Dialogs): Effect.Effect<Reply> =>
   ask.type === "permission" ? permit(ask, title, dialogs) : answerQuestions(ask, dialogs)
 
@@ -56,7 +74,7 @@ function permit(
     if (chosen === "once" || (chosen === "always" && always)) return { type: chosen }
     const message =
       chosen === "reject"
-        ? `The user rejected ${named}. Do not try it another way; go on without it, or ask what they want.`
+        ? `The user rejected ${named}.${NO_OTHER_WAY}`
         : `The request to allow ${named} was closed without an answer. Go on without it, or ask what the user wants.`
     return { type: "reject", message }
   })

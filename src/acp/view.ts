@@ -16,7 +16,7 @@ import { bytesOf, fitted } from "./call-content.ts"
 import { CallView } from "./call-view.ts"
 import { Channel, request, type Peer } from "./channel.ts"
 import type { Dialect, Wire } from "./dialect.ts"
-import { NOBODY, put, type Dialogs } from "./dialogs.ts"
+import { NOBODY, oneByOne, put, type Dialogs } from "./dialogs.ts"
 import { asParagraphs, withoutColours } from "./markdown.ts"
 import { pieces } from "./outbox.ts"
 import { contentOf } from "./requests.ts"
@@ -163,15 +163,15 @@ export class View<Diff> implements Editor {
     const { dialect, peer } = this
     const sessionId = this.channel.target(child)
     const scope = { sessionId, toolCallId: call.id }
+    const choose: Dialogs["choose"] = ({ title, text, options }) => {
+      const toolCall = this.calls.asked(call, title, text, child)
+      const params = { sessionId, ...dialect.permission(toolCall.title, toolCall), options }
+      return Effect.map(request<V1.RequestPermissionResponse>(peer, "session/request_permission", params), (answer) =>
+        answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined,
+      )
+    }
     return {
-      choose: ({ title, text, options }) => {
-        const toolCall = this.calls.asked(call, title, text, child)
-        const params = { sessionId, ...dialect.permission(toolCall.title, toolCall), options }
-        return Effect.map(
-          request<V1.RequestPermissionResponse>(peer, "session/request_permission", params),
-          (answer) => (answer?.outcome?.outcome === "selected" ? answer.outcome.optionId : undefined),
-        )
-      },
+      choose: dialect.habits.hidesOptionNames ? oneByOne(choose, call.title) : choose,
       fill: dialect.can.forms
         ? (message, requestedSchema) => elicit(peer, { ...scope, mode: "form", message, requestedSchema })
         : undefined,
@@ -242,7 +242,8 @@ export class View<Diff> implements Editor {
     const title = text
       .replaceAll("`", "")
       .replace(/:\s+| \u2014 /g, ", ")
-      .replace(/\s*\n\s*/g, " ")
+      .replace(/([^\s.!?])\s*\n/g, "$1. ")
+      .replace(/\s+/g, " ")
     const shown = status === "cancelled" && !this.dialect.can.states ? "completed" : status
     this.calls.aside(
       `notice:${id}`,

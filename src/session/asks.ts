@@ -7,6 +7,7 @@ import { pass } from "./following.ts"
 import type { Call } from "./model/content.ts"
 import type { Ask } from "./model/events.ts"
 import { failure } from "./model/failure.ts"
+import { BYSTANDERS } from "./model/rejects.ts"
 import type { Spelling } from "./model/paths.ts"
 import type { Reply } from "./ports/work.ts"
 import { abort, ensure, refOf, start, type Job, type State } from "./state.ts"
@@ -25,7 +26,6 @@ export interface Asked {
 
 /** After a gap an ask's call, or the end of the text before that, may be just behind it on the feed or in the record. */
 const LOOKS_MS = [50, 450, 1500]
-const BYSTANDERS = "Any other call that failed with this message was only stopped with it, and can be made again."
 const RETRIES = Schedule.exponential(100).pipe(Schedule.upTo({ times: 3 }))
 
 export function raise(state: State, ask: Ask): void {
@@ -161,7 +161,7 @@ function sendReject(state: State, asked: Asked, all: readonly Asked[]): void {
   )
   if (siblings.some(({ stage }) => stage !== "rejected")) return
   const reasons = new Set(siblings.map(({ reply }) => (reply?.type === "reject" ? reply.message : "")))
-  sendReply(state, asked, { type: "reject", message: [...reasons, BYSTANDERS].join("\n") })
+  sendReply(state, asked, { type: "reject", message: [...reasons].join("\n") + BYSTANDERS })
 }
 
 function sendReply(state: State, asked: Asked, reply: Reply): void {

@@ -11,6 +11,7 @@ import {
 import type { CallFacts } from "../../session/model/events.ts"
 import { hunksBetween, hunksOf } from "../../session/transcript/hunks.ts"
 import { absolute, respell, within, type Places } from "../../session/model/paths.ts"
+import { withoutAdvice } from "../../session/model/rejects.ts"
 import { untagged, withoutTags } from "./mcp-names.ts"
 
 interface Tool {
@@ -128,7 +129,7 @@ function delegate({ input, facts }: Tool): Description {
     .trim()
   const result: Block[] = answer && !facts.background ? [{ type: "text", text: answer }] : []
   const task = str(input.description) ?? ""
-  return { title: task ? `Subagent: ${task}` : "Subagent", kind: "think", task, result }
+  return { title: task ? `Subagent · ${task}` : "Subagent", kind: "think", task, result }
 }
 
 function todos({ input }: Tool): Description {
@@ -229,7 +230,7 @@ export function describe(facts: CallFacts, places: Places): Call {
     endedAt: facts.endedAt,
     input: facts.input,
     result,
-    error,
+    error: error && withoutAdvice(error),
     ...description,
     title,
   }
