@@ -128,7 +128,12 @@ onEachMajor("prompts", { files }, (lab) => {
     const { turn, editor, session } = await send([], { _meta: { outputSchema } }, ['{"count":"three"}'])
     assert.deepEqual([turn.error.data.errorName, turn.error.data.promptAccepted], ["output.invalid", true])
     assert.match(turn.error.message, /count/)
-    for (const schema of ["object", { $ref: "#/nowhere" }])
+    for (const schema of [
+      { type: "OBJECT" },
+      { properties: { n: { maximum: null } } },
+      "object",
+      { $ref: "#/nowhere" },
+    ])
       assert.equal((await editor.prompt(session, "Go", { _meta: { outputSchema: schema } })).error.code, -32602)
   })
 })

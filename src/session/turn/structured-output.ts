@@ -18,6 +18,20 @@ const MAX_DEPTH = 100
 /** A pattern such as `^(\w+\s?)+$` can take years on an ordinary sentence. */
 const CHECK_MS = 1000
 
+const TYPES: readonly unknown[] = ["object", "array", "string", "number", "integer", "boolean", "null"]
+/** The library also lists the objects under keywords that it does not know, which may hold anything. */
+const SUBSCHEMA =
+  /^[^#]*#?(\/(properties|\$defs|definitions|allOf|anyOf|oneOf|prefixItems)\/[^/]+|\/(items|additionalProperties))*$/
+
+/** No answer could match these, and the turn would be paid for in vain. */
+function checkKeywords(part: Schema): void {
+  const wrong = [part.type === undefined ? [] : part.type].flat().filter((type) => !TYPES.includes(type))
+  if (wrong.length > 0) throw new Error(`the type ${JSON.stringify(wrong[0])} is none of ${TYPES.join(", ")}.`)
+  for (const [keyword, value] of Object.entries(part))
+    if (/^(min|max)(imum|Length|Items|Properties)$/.test(keyword) && typeof value !== "number")
+      throw new Error(`"${keyword}" must be a number.`)
+}
+
 /** `what` names the schema in an error. */
 export function outputFormat(schema: unknown, what = "_meta.outputSchema"): Task<OutputFormat> {
   if (typeof schema !== "object" || schema === null || Array.isArray(schema))
@@ -30,10 +44,11 @@ export function outputFormat(schema: unknown, what = "_meta.outputSchema"): Task
     const validator = new Validator(schema as Schema, "2020-12", false)
     // The validator would find these only after the turn.
     const parts = dereference(structuredClone(schema) as Schema)
-    for (const part of Object.values(parts)) {
+    for (const [uri, part] of Object.entries(parts)) {
       if (typeof part === "boolean") continue
       if (part.$ref !== undefined && !(String(part.__absolute_ref__) in parts))
         throw new Error(`${part.$ref} is not in it`)
+      if (SUBSCHEMA.test(uri)) checkKeywords(part)
       for (const pattern of [part.pattern ?? [], Object.keys(part.patternProperties ?? {})].flat()) RegExp(pattern, "u")
     }
     const read = (reply: string): Reading => {
