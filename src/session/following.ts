@@ -213,13 +213,19 @@ export function pass(state: State, news: News, source: Source = "heard"): void {
   }
 }
 
+/** Another client has sent a prompt while we were stopping something else. */
+function isNewWork({ position, ref, inputs, ours }: State): boolean {
+  const { input, report } = position.underway.get(ref.id) ?? {}
+  return input !== undefined && !report && inputs.get(input) === false && !ours.has(input)
+}
+
 export function show(state: State, update: Update): void {
   const opening = state.reading?.opening
   if (update.type === "subagent" && isOver(update.status)) subagentEnded(state, update.id)
   if (opening?.hidden) return
   const call = update.type === "call" ? update.call.id : "call" in update ? update.call : ""
   // What the editor shows as running has to end there too.
-  if (state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call))
+  if (state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call) && !isNewWork(state))
     return void (state.withheld ||= update.type === "call" || (update.type === "text" && state.muted === "answered"))
   if (update.type === "call") state.shownOpen[isOver(update.call.status) ? "delete" : "add"](call)
   send(state, update)

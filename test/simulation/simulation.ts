@@ -238,8 +238,10 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
     )
     if (view!.partial || hurried || server.lostWrites) continue
     // What a stop wakes is not shown while it is being stopped.
-    const counts = ([id]: [string, unknown]) =>
-      stops.length === 0 || !(server.texts.get(id.split(":")[0])?.woken ?? id.startsWith("report"))
+    const counts = ([id]: [string, unknown]) => {
+      const said = server.texts.get(id.split(":")[0])
+      return stops.length === 0 || !(said ? said.woken || said.free : id.startsWith("report"))
+    }
     const shownBy = ({ texts, calls }: View) => ({
       texts: new Map([...texts].filter(counts)),
       calls: new Map([...calls].filter(counts).map(([id, status]) => [id, status === "completed"])),
