@@ -11,6 +11,6 @@ const files = named.length > 0 ? named : all.map((name) => join("test", name))
 const { status } = spawnSync(
   process.execPath,
   ["--import", "tsx", "--test", "--test-concurrency=2", "--test-reporter=spec", ...files],
-  { cwd: root, stdio: "inherit" },
+  { cwd: root, stdio: "inherit", env: { ...process.env, LAB_LIGHT: "1" } },
 )
 process.exit(status ?? 1)

@@ -25,10 +25,14 @@ const lab = await startLab(major as Major, nesting(major as Major))
 const server = await lab.server()
 const relay = await Relay.to(server.url)
 const fates = new Map<string, "lose" | "cut" | 500>()
+const refused = new Set<string>()
 relay.onRequest = (line) => {
+  // A reply that fails every time stops its turn, which a scenario checks.
+  if (refused.has(line)) return undefined
   const key = [...fates.keys()].find((ending) => line.startsWith("POST") && line.endsWith(ending)) ?? ""
   const fate = fates.get(key)
   fates.delete(key)
+  if (fate === 500) refused.add(line)
   return fate
 }
 const editors = await Promise.all(([1, 2] as const).map((protocol) => lab.editor({ server: relay.url, protocol })))
@@ -74,7 +78,7 @@ async function play(editor: Editor, session: string, number: number, [kind, faul
   const { stopReason, error, text } = turn
   check(what, () => {
     assert.match(stopReason ?? `${error.data.errorName} ${error.message}`, made.answer ?? /^end_turn/)
-    if (made.text !== undefined) assert.equal(text, made.text)
+    if (made.text !== undefined) assert.equal(text, made.text, `It said "${text}". Notices: ${turn.notices}`)
     const prompts = JSON.stringify(script.requests.at(-1).messages.filter(({ role }) => role === "user"))
     assert.equal(prompts.split(script.tag).length, 2, "the model did not get the prompt once")
   })

@@ -215,8 +215,10 @@ export function pass(state: State, news: News, source: Source = "heard"): void {
 
 /** Another client has sent a prompt while we were stopping something else. */
 function isNewWork({ position, ref, inputs, ours }: State): boolean {
-  const { input, report } = position.underway.get(ref.id) ?? {}
-  return input !== undefined && !report && inputs.get(input) === false && !ours.has(input)
+  const underway = position.underway.get(ref.id)
+  if (!underway) return false
+  const input = underway.report && underway.prompted ? underway.first : underway.input
+  return (underway.prompted || !underway.report) && inputs.get(input) === false && !ours.has(input)
 }
 
 export function show(state: State, update: Update): void {

@@ -10,6 +10,9 @@ export const API_KEY = "sk-lab-0123456789abcdef"
 
 export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
+/** A server that lives for seconds gains nothing from its runtime's top compiler and collector threads. */
+const LIGHT = { BUN_JSC_useFTLJIT: "0", BUN_JSC_numberOfGCMarkers: "1", BUN_JSC_useConcurrentGC: "0" }
+
 export interface HomeOptions {
   /** Effects by tool, with `shell` standing for 1.x's `bash` too. */
   permissions?: Record<string, "allow" | "ask" | "deny">
@@ -82,6 +85,7 @@ export function makeHome(major: Major, modelUrl: string, options: HomeOptions = 
     ...Object.fromEntries(
       ["CONFIG", "DATA", "STATE", "CACHE"].map((x) => [`XDG_${x}_HOME`, join(home, x.toLowerCase())]),
     ),
+    ...(process.env.LAB_LIGHT && LIGHT),
     OPENCODE_DB: join(home, "opencode.db"),
     OPENCODE_MODELS_PATH: join(home, "models.json"),
     ...Object.fromEntries(disabled.map((name) => [`OPENCODE_DISABLE_${name}`, "true"])),

@@ -82,7 +82,10 @@ export class Server {
   readonly asks = new Map<string, { session: Session; request: object; reply?: string }>()
   readonly shells = new Map<string, { work: Work; end(state: string): void }>()
   /** Each message's whole text so far, and whose it is. */
-  readonly texts = new Map<string, { text: string; work: Work; closed?: boolean; free: boolean; woken: boolean }>()
+  readonly texts = new Map<
+    string,
+    { text: string; work: Work; closed?: boolean; free: boolean; woken: boolean; steered: boolean }
+  >()
   readonly feeds = new Set<(session: string, event: object) => void>()
   readonly major: 1 | 2
   readonly time: Time
@@ -191,7 +194,7 @@ export class Server {
     const { record } = session
     let tools: Tool[] = []
     /** A shell's report belongs to no prompt's answer. */
-    let [finished, free, fails, woken] = [true, false, false, false]
+    let [finished, free, fails, woken, steered] = [true, false, false, false, false]
     for (let first = true; ; first = false) {
       if (session.interrupted) return this.major === 2 || !first ? "interrupted" : "lost"
       const steers = session.inbox.filter(({ queued }) => !queued || this.major === 1)
@@ -204,6 +207,7 @@ export class Server {
         )
       if (doomed) return ((current.work = doomed.work), this.major === 2 ? "fails" : "lost")
       let prompted = false
+      if (finished) steered = first && due.some(({ kind }) => kind === "steer")
       if (first) woken = due.every(({ source }) => source)
       for (const input of due) {
         session.inbox.splice(session.inbox.indexOf(input), 1)
@@ -234,7 +238,7 @@ export class Server {
       const work = current.work!
       current.free = free
       const id = `${session.id}/m${++this.#ids}`
-      const said = { text: "", work, free, closed: false, woken }
+      const said = { text: "", work, free, closed: false, woken, steered }
       this.texts.set(id, said)
       if (!free) work.starts.push(this.time.now)
       record.openStep(id)
@@ -248,7 +252,7 @@ export class Server {
       for (const call of calls) record.callTool(call)
       record.closeText(said.text)
       said.closed = true
-      if (tool) yield* this.#use(session, tool, calls, work)
+      if (tool) yield* this.#use(session, tool, calls, work, id)
       const how = session.interrupted ? "interrupted" : tool ? "calls" : fails ? "fails" : "succeeds"
       if (!free && (how === "calls" || how === "succeeds")) work.steps++
       record.closeStep(how, free ? 0 : work.unit)
@@ -261,13 +265,13 @@ export class Server {
   }
 
   /** As our plugin does, which repeats a request until it has the answer. */
-  *#edit(session: Session, work: Work): Generator<"wait"> {
+  *#edit(session: Session, work: Work, call: string): Generator<"wait"> {
     for (const step of ["edit", "save"]) {
       const id = `file${++this.#ids}`
       const open: FileRequest = { session, work, writes: 0 }
       this.files.set(id, open)
       while (!open.answer && !session.interrupted) {
-        this.plugin?.({ id, session: session.id, step, path: FILE, text: id, commands: [] })
+        this.plugin?.({ id, session: session.id, call, step, path: FILE, text: id, commands: [] })
         const callOff = this.time.after(1000, () => session.resume?.())
         yield "wait"
         callOff()
@@ -290,7 +294,7 @@ export class Server {
     }))
   }
 
-  *#use(session: Session, tool: Tool, calls: Call[], work: Work): Generator<"wait" | void> {
+  *#use(session: Session, tool: Tool, calls: Call[], work: Work, message: string): Generator<"wait" | void> {
     const { record } = session
     const [call] = calls
     if (tool === "asks") {
@@ -317,7 +321,7 @@ export class Server {
       this.time.after(1 + (this.delay() % 40), () =>
         this.admit(session, { id: `report${++this.#ids}`, kind, work, source, tools: [] }, metadata),
       )
-    if (tool === "edits" && this.major === 2 && this.plugin) yield* this.#edit(session, work)
+    if (tool === "edits" && this.major === 2 && this.plugin) yield* this.#edit(session, work, `${message}:${call.id}`)
     if (tool === "plain" || tool === "edits" || (this.major === 1 && tool === "background shell"))
       return record.endTool(call)
     if (tool === "background shell") {

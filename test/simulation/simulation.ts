@@ -111,7 +111,8 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
       for (const [id, { text, work: owner, free, closed }] of server.texts)
         if (owner === work && closed && !free && !work.mixed && !view!.partial)
           assert.equal(view!.texts.get(id), text, "the answer came before all of its text")
-      if (!work.mixed) assert.equal(counted, work.steps, "a step was not counted")
+      // The record cannot tell an execution that lost its writes from the next.
+      if (!work.mixed && !server.lostWrites) assert.equal(counted, work.steps, "a step was not counted")
     } else if (ending instanceof Failure) {
       assert.notEqual(ending.errorName, "internal")
       hurried ||= ending.errorName === "server.error" || ending.accepted === "unknown"
@@ -238,9 +239,10 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
     )
     if (view!.partial || hurried || server.lostWrites) continue
     // What a stop wakes is not shown while it is being stopped.
+    // Nor is a steer that another client's prompt makes run then.
     const counts = ([id]: [string, unknown]) => {
       const said = server.texts.get(id.split(":")[0])
-      return stops.length === 0 || !(said ? said.woken || said.free : id.startsWith("report"))
+      return stops.length === 0 || !(said ? said.woken || (said.steered && said.work.mixed) : id.startsWith("report"))
     }
     const shownBy = ({ texts, calls }: View) => ({
       texts: new Map([...texts].filter(counts)),

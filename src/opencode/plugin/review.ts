@@ -8,6 +8,7 @@ import { basename, join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
 import { real } from "../../session/model/paths.ts"
 import type { FileAnswer, FileRequest } from "../../session/ports/review.ts"
+import { callId } from "../mapping/ids.ts"
 import type { Context, Result, Tool, ToolCall } from "./context.ts"
 import { PLUGIN_ID } from "./protocol.ts"
 import type { Target } from "./targets.ts"
@@ -110,15 +111,15 @@ export function inReview(
 async function run(
   emit: Emit,
   targets: ReadonlyMap<string, Target["use"]>,
-  { sessionID: session, signal }: ToolCall,
+  { sessionID: session, messageID, id, signal }: ToolCall,
   execute: () => Promise<Result>,
 ): Promise<Result> {
   const notes: string[] = []
   let refusal: string | undefined
   let folder: string | undefined
 
-  async function ask(about: Omit<FileRequest, "id" | "session" | "commands">): Promise<FileAnswer> {
-    const request = { ...about, id: randomUUID(), session, commands: shared.commands }
+  async function ask(about: Omit<FileRequest, "id" | "session" | "call" | "commands">): Promise<FileAnswer> {
+    const request = { ...about, id: randomUUID(), session, call: callId(messageID, id), commands: shared.commands }
     const answered = new Promise<FileAnswer>((resolve) => shared.answers.set(request.id, resolve))
     try {
       for (;;) {

@@ -6,6 +6,7 @@ import type { Task } from "./backend.ts"
 export interface FileRequest {
   readonly id: string
   readonly session: string
+  readonly call: string
   readonly step: "read" | "edit" | "write" | "save" | "missed"
   readonly path: string
   /** What is to be saved, and whether the tool worked from the text that we gave it. */

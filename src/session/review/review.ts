@@ -59,7 +59,9 @@ export function receiveFileRequest(state: State, request: FileRequest): void {
     return reply(state, request, {
       refusal: `The editor is still busy with the last edit of ${path}. Try again later.`,
     })
-  if (state.turn?.stop || state.muted) return reply(state, request, { refusal: "The turn has been stopped." })
+  // The record can tell of a call's end before the feed's last requests have been taken.
+  const over = state.transcript.calls.hasEnded(request.call)
+  if (state.turn?.stop || state.muted || over) return reply(state, request, { refusal: "The turn has been stopped." })
   const on = state.settings.review === "on" || request.step === "save"
   if (!on || !state.editor?.buffers || state.jobs.has(`write ${path}`)) {
     known.delete(path)

@@ -87,7 +87,12 @@ export function stopWork(state: State, turn: Turn, shells: boolean, running = tu
   const behind = theirs && !turn.accepted ? turn.id : undefined
   const spared = theirs && turn.accepted && !turn.joined && turn.stop?.type !== "cancel"
   const session = turn.execution?.session ?? state.ref.id
-  stopSources(state, work, { sources: reported, behind, sessions: spared ? [] : [...new Set([state.ref.id, session])] })
+  // A subagent usually ends with its caller, but not with one that has died of a failed write.
+  const called = state.transcript.calls
+    .working()
+    .filter((child) => !state.background.has(child) && turn.inputs.has(state.origins.get(child) ?? ""))
+  const sessions = spared ? [] : [...new Set([state.ref.id, session, ...called])]
+  stopSources(state, work, { sources: reported, behind, sessions })
   turn.unsettled ||= work.length + reported.length > 0
   settleLater(state, turn, whose)
 }

@@ -124,6 +124,8 @@ function review(before: Execution, acknowledged = false): Next {
   const state = {
     ...before,
     delivered: before.delivered || heard.stage === "delivered" || stored.stage === "delivered",
+    // An input that a failed execution left waiting can be taken up by the next, which the record then tells of.
+    gap: before.gap || (heard.outcome !== undefined && heard.stage !== "delivered" && stored.stage === "delivered"),
   }
   const { stage, outcome }: Trail = heard.outcome && !state.gap ? heard : stored
   if (outcome)
