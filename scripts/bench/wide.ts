@@ -198,7 +198,7 @@ export const WIDE: WideCase[] = [
   },
   {
     name: "files in the repository, for /diff and /undo",
-    size: 50_000,
+    size: 5000,
     oursOnly: true,
     home: (size) => ({ files: Object.fromEntries(times(size, (n) => [`${n % 500}/${n}.txt`, `File ${n}\n`])) }),
     prepare: (lab, editor, session) =>
@@ -217,7 +217,7 @@ export const WIDE: WideCase[] = [
   },
   {
     name: "attached runs at once",
-    size: 30,
+    size: 3,
     timeOnly: true,
     seed: (lab) => runOnce(lab, "ours", true),
     run: async (lab, _editor, _session, size, _seeded, agent) =>

@@ -22,7 +22,8 @@ const CATALOG_EVENTS = new Set(["model.updated", "agent.updated", "command.updat
 export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection) {
   const client = clientFor(connection.http)
   const { router } = connection
-  const catalogs = yield* makeCatalogs(catalogSource(client, connection))
+  const source = catalogSource(client, connection)
+  const catalogs = yield* makeCatalogs(source)
   const callers = new Callers()
   /** The last sequence number that the feed has brought, for each session that we follow. */
   const sequences = new Map<string, number>()
@@ -44,6 +45,7 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
   function receive(raw: unknown): void {
     const event = object(raw) as V2Event
     if (CATALOG_EVENTS.has(text(event.type))) {
+      if (source.hasRead(event.location?.directory, Object(event).created)) return
       catalogs.forget(event.location?.directory)
       return router.broadcast({ type: "catalog" })
     }

@@ -29,8 +29,14 @@ const PLUGIN_TRIES = 3
 /** The server reads a changed file anew within this time. */
 const WATCH_MS = 500
 
-export function catalogSource(client: OpenCodeClient, connection: Connection): Source {
+interface V2Source extends Source {
+  /** A folder's start is announced as a change, and heard only after the read that waited for it has begun. */
+  hasRead(cwd: string | undefined, time: number): boolean
+}
+
+export function catalogSource(client: OpenCodeClient, connection: Connection): V2Source {
   const local = connection.isLocal
+  const readAt = new Map<string | undefined, number>()
   const configOf = (cwd?: string): Task<ConfigEntry[]> =>
     connection.ask(async (options) => list(await client.config.get(at(cwd), options)))
 
@@ -71,6 +77,7 @@ export function catalogSource(client: OpenCodeClient, connection: Connection): S
         ),
       )
     const preferred = yield* inFolder(cwd, loaded)
+    readAt.set(cwd, Date.now())
     const [models, agents, commands, skills, plugins, config] = yield* connection.ask(async (options) => {
       const data = async <T>(request: Promise<{ data: T[] }>): Promise<T[]> => list((await request).data)
       return Promise.all([
@@ -129,6 +136,7 @@ export function catalogSource(client: OpenCodeClient, connection: Connection): S
   return {
     local,
     load,
+    hasRead: (cwd, time) => connection.options.kind === "private" && cwd !== undefined && time < (readAt.get(cwd) ?? 0),
     refresh: (cwd, before, now) =>
       before.folder === now.folder ? Effect.as(Effect.sleep(WATCH_MS), true) : evict(cwd),
   }
