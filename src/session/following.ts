@@ -213,8 +213,9 @@ export function pass(state: State, news: News, source: Source = "heard"): void {
   }
 }
 
-/** Another client has sent a prompt while we were stopping something else. */
-function isNewWork({ position, ref, inputs, ours }: State): boolean {
+/** What a subagent did before a stop reached it, and a prompt that another client has sent meanwhile. */
+function isNotWoken({ position, ref, inputs, ours, muted }: State, update: Update): boolean {
+  if (muted === "woken" && "child" in update && update.child !== undefined) return true
   const underway = position.underway.get(ref.id)
   if (!underway) return false
   const input = underway.report && underway.prompted ? underway.first : underway.input
@@ -227,8 +228,12 @@ export function show(state: State, update: Update): void {
   if (opening?.hidden) return
   const call = update.type === "call" ? update.call.id : "call" in update ? update.call : ""
   // What the editor shows as running has to end there too.
-  if (state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call) && !isNewWork(state))
+  const muted =
+    state.muted && !opening && update.type !== "exited" && !state.shownOpen.has(call) && !isNotWoken(state, update)
+  if (muted && update.type === "text") state.withheldMessages.add(update.message)
+  if (muted)
     return void (state.withheld ||= update.type === "call" || (update.type === "text" && state.muted === "answered"))
+  if (update.type === "text" && state.withheldMessages.has(update.message)) return
   if (update.type === "call") state.shownOpen[isOver(update.call.status) ? "delete" : "add"](call)
   send(state, update)
 }

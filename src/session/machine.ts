@@ -114,6 +114,7 @@ export function initialState(ref: Ref, options: Options, describe: Describe): St
     muted: false,
     shownOpen: new Set(),
     withheld: false,
+    withheldMessages: new Set(),
     hasMedia: false,
     position: blankPosition(),
     busy: false,

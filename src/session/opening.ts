@@ -130,6 +130,7 @@ function swapView(state: State, { name, editor }: Open): void {
   state.views.set(name, (state.editor = editor))
   state.transcript = new Transcript(state.ref.id, state.describe, state.places)
   state.overwrites = blankOverwrites()
+  state.withheldMessages.clear()
   dropOutputs(state)
   putAgain(state)
 }

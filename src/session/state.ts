@@ -78,6 +78,8 @@ export interface State {
   muted: false | "answered" | "woken"
   /** The calls that the editor has been sent and that have not ended. */
   readonly shownOpen: Set<string>
+  /** Those whose start was kept from the editor, so that their rest would make no sense. */
+  readonly withheldMessages: Set<string>
   /** Something was kept from the editor while muted. */
   withheld: boolean
   /** The conversation holds an image or a PDF, which a provider may refuse. */
