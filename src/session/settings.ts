@@ -149,8 +149,8 @@ function confirm(state: State, request: RequestOf<"choose">): void {
 }
 
 const refuseChoice: Job<{ request: RequestOf<"choose">; cause: Failure }> = {
-  // Requests that have been read by now are on their way here.
-  run: () => Effect.sleep(1),
+  // Requests that have been read by now are a few turns of the scheduler away. A timer could overtake them under load.
+  run: () => Effect.repeat(Effect.yieldNow, { times: 50 }),
   done(state, _, { request, cause }) {
     refuse(state, request, cause)
     served(state)
