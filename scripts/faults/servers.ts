@@ -139,7 +139,7 @@ export const servers: Scenario[] = [
       )
       for (const each of left) process.kill(each, "SIGKILL")
       assert.ok(all.includes(pid) && left.length === 0, `${left.length} of its processes outlived it`)
-      await answer
+      await Promise.all([answer, editor.exited])
       editor.frames.length = 0
     },
   },
