@@ -1,10 +1,11 @@
 // The shells and subagents that run on after their call has returned to the model.
-import { seal, show } from "./following.ts"
+import * as Effect from "effect/Effect"
+import { isUpToDate, seal, show } from "./following.ts"
 import { isOver } from "./model/content.ts"
 import type { Report } from "./model/events.ts"
 import { invalid } from "./model/failure.ts"
 import type { RequestOf } from "./ports/requests.ts"
-import { refOf, refuse, respond, start, type Job, type State } from "./state.ts"
+import { ensure, refOf, refuse, respond, start, type Job, type State } from "./state.ts"
 import { endOutput } from "./transcript/shell-output.ts"
 import type { News } from "./transcript/transcript.ts"
 import { originOf } from "./turn/attribution.ts"
@@ -17,9 +18,14 @@ export interface BackgroundWork extends Source {
   stopping: boolean
   /** A turn that began with no prompt of ours has waited for its report. */
   adopted?: boolean
+  /** A shell that we saw start, whose report is still expected. */
+  reports?: boolean
 }
 
-export function followBackground(state: State, news: News): void {
+/** A shell's report follows its end within this time. */
+const REPORT_MS = 2000
+
+export function followBackground(state: State, news: News, live: boolean): void {
   if (news.type !== "subagent" && news.type !== "call") return
   const parent = refOf(state, news.child ?? state.ref.id)
   if (news.type === "subagent" && !isOver(news.status)) {
@@ -31,7 +37,7 @@ export function followBackground(state: State, news: News): void {
   const { id: call, title, command } = news.call
   const id = command.shell ?? ""
   trace(state, id, parent.id)
-  add(state, { kind: "shell", id, parent, call, title, stopping: false })
+  add(state, { kind: "shell", id, parent, call, title, stopping: false, reports: live })
 }
 
 function trace(state: State, id: string, parent: string): void {
@@ -76,8 +82,22 @@ export function loseBackground(state: State): void {
 
 /** The record says nothing of a shell that ended with its server. */
 export function keepShells(state: State, running: readonly string[]): void {
-  for (const { kind, id } of [...state.background.values()])
-    if (kind === "shell" && !running.includes(id)) reported(state, { source: id })
+  for (const work of [...state.background.values()]) {
+    if (work.kind !== "shell" || running.includes(work.id)) continue
+    // One that has only just ended will yet wake the agent, so a stop must still find it.
+    if (work.reports) ensure(state, `report ${work.id}`, awaitReport, work)
+    else reported(state, { source: work.id })
+  }
+}
+
+const awaitReport: Job<BackgroundWork> = {
+  run: () => Effect.sleep(REPORT_MS),
+  done(state, _, work) {
+    if (!state.background.has(work.id)) return
+    // A read that is under way may be older than the report.
+    work.reports = !isUpToDate(state)
+    state.recordDue = true
+  },
 }
 
 export function stopOne(state: State, request: RequestOf<"stop one">): void {

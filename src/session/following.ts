@@ -199,7 +199,7 @@ const showPending = timer((state) => {
 })
 
 export function pass(state: State, news: News, source: Source = "heard"): void {
-  followBackground(state, news)
+  followBackground(state, news, source !== "replayed")
   if (state.turn && source !== "replayed") countNews(state, state.turn, news)
   if (news.type === "step") return countStep(state, news, source)
   if (news.type === "call" && isOver(news.call.status)) {

@@ -29,8 +29,7 @@ export const readHistory = Effect.fnUntraced(function* (
   withUndone = false,
 ): Effect.fn.Return<History, Failure> {
   const { stored, born } = yield* readWithChildren(backend, session, range)
-  // What still runs may have begun before the last prompt.
-  if (range === "last prompt" && (stored.busy || (stored.othersBusy && born.length > 0)))
+  if (range === "last prompt" && reachesBack(stored, born))
     return yield* readHistory(backend, session, "all", followed, withUndone)
   const { info, since } = stored
   const cut =
@@ -66,13 +65,21 @@ export const readHistory = Effect.fnUntraced(function* (
   return { info, since, active, events: [...children.map(({ birth }) => birth), ...woven] }
 })
 
+/** What still runs, or has run since the last prompt, may have begun before it. */
+function reachesBack({ busy, othersBusy, events, since }: Stored, born: readonly Info[]): boolean {
+  const called = calledIn(events)
+  return busy || born.some(({ id, updated }) => othersBusy || (updated >= since && !called.has(id)))
+}
+
 /** Both are asked for at once, and asked for again where a subagent was started between the two answers. */
 const readWithChildren = Effect.fnUntraced(function* (
   backend: Backend,
   session: Ref,
   range: Range,
 ): Effect.fn.Return<{ stored: Stored; born: readonly Info[] }, Failure> {
-  const [first, born] = yield* Effect.all([backend.read(session, range), backend.children(session)], { concurrency: 2 })
+  // The calls before the last prompt are not read, so nothing would show that the list lacks a subagent.
+  const concurrency = range === "last prompt" ? 1 : 2
+  const [first, born] = yield* Effect.all([backend.read(session, range), backend.children(session)], { concurrency })
   const [known, last] = [calledIn(first.events), first.events.findLast((event) => event.type === "message")?.at]
   const behind = born.some(({ id, created }) => !known.has(id) && created >= (last ?? first.since))
   const stored = behind ? yield* backend.read(session, range) : first

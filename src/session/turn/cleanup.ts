@@ -1,5 +1,6 @@
 // What a turn has left on the server. It outlives the turn and the server, and no prompt is sent until it is cleared.
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import { reported } from "../background.ts"
 import { isUpToDate, seal } from "../following.ts"
 import type { Ask } from "../model/events.ts"
@@ -37,6 +38,7 @@ const FLUSH_MS = 500
 const RETRY_MS = 1000
 /** After that, only the next prompt tries again. */
 const RETRIES = 30
+const LETTING_GO = Schedule.spaced(50).pipe(Schedule.upTo({ times: 60 }))
 
 export function advanceCleanup(state: State): void {
   const { chores, jobs, turn, queue } = state
@@ -87,7 +89,12 @@ function carryOut({ backend, ref, locks }: Io, chore: Chore): Task<boolean | voi
     case "stop":
       return Effect.gen(function* () {
         if (chore.behind !== undefined && (yield* backend.withdraw(ref, chore.behind))) return
-        if (chore.elsewhere && (yield* locks.cancel(ref.id)) && chore.sources.length === 0) return
+        if (chore.elsewhere && (yield* locks.cancel(ref.id)) && chore.sources.length === 0)
+          // It lets go of the lock once the work has stopped.
+          return void (yield* Effect.repeat(locks.isHeldElsewhere(ref.id), {
+            while: (held) => held,
+            schedule: LETTING_GO,
+          }))
         yield* stop(backend, chore.sessions, chore.sources, ref.id)
       })
     case "withdraw":

@@ -11,6 +11,8 @@ export interface Trail {
 export function trailOf(target: string | undefined, marks: readonly Mark[]): Trail {
   let id = target
   let stage: Trail["stage"] = "unseen"
+  /** An execution has failed before it got to the input. This stands unless a later one takes the input up. */
+  let failed: Trail | undefined
   for (const mark of marks) {
     if (stage === "unseen" && "report" in mark && mark.report && mark.report.source === target) id = mark.id
     switch (mark.type) {
@@ -18,10 +20,11 @@ export function trailOf(target: string | undefined, marks: readonly Mark[]): Tra
         if (mark.id === id && stage === "unseen") stage = "admitted"
         break
       case "delivered":
-        if (mark.id === id) stage = "delivered"
+        if (mark.id === id) [stage, failed] = ["delivered", undefined]
         break
       case "withdrawn":
-        if (mark.id === id && stage !== "delivered") return { stage, outcome: { type: "interrupted", reason: "user" } }
+        if (mark.id === id && stage !== "delivered")
+          return failed ?? { stage, outcome: { type: "interrupted", reason: "user" } }
         break
       case "started":
         if (stage === "delivered") return { stage, outcome: { type: "lost" } }
@@ -31,9 +34,9 @@ export function trailOf(target: string | undefined, marks: readonly Mark[]): Tra
         if (stage === "delivered") return { stage, outcome: mark.outcome }
         if (stage !== "awaited") break
         // A success that never saw our input says nothing about it.
-        if (mark.outcome.type !== "succeeded") return { stage, outcome: mark.outcome }
+        if (mark.outcome.type !== "succeeded") failed ??= { stage, outcome: mark.outcome }
         stage = "admitted"
     }
   }
-  return { stage }
+  return failed ?? { stage }
 }

@@ -244,6 +244,8 @@ function followRest(state: State, turn: Turn): boolean {
 
 function close(state: State, turn: Turn): void {
   turn.phase = "closing"
+  // The stop has also reached an execution that was not followed to its end.
+  if (turn.stop && isTurns(state, state.ref.id)) turn.unsettled ||= state.position.underway.has(state.ref.id)
   const { ending, stop, origin, unsettled } = turn
   const stopped = stop !== undefined || ending === "cancelled"
   const ours = origin === "prompt" || origin === "wake-up"
