@@ -242,8 +242,8 @@ export function show(state: State, update: Update): void {
 export function seal(state: State, end: "failed" | "cancelled", source: Source = "heard"): void {
   const spared = (session: string): boolean =>
     state.background.get(session)?.stopping === false ||
-    (source === "replayed" &&
-      (state.background.has(session) || state.position.underway.get(session)?.report !== undefined))
+    (source === "replayed" && state.background.has(session)) ||
+    (source !== "heard" && state.position.underway.get(session)?.report !== undefined)
   for (const news of state.transcript.seal(end, spared)) pass(state, news, source)
 }
 

@@ -30,6 +30,7 @@ export function advanceHolds(state: State): void {
   if (closed && requests.length + chores.length === 0) {
     abort(state, ...state.jobs.keys())
     state.backend = undefined
+    state.holdsServer = state.holdsLock = false
   }
 
   const ours = turn ? turn.origin === "prompt" || turn.origin === "wake-up" : needsLock(queue[0])

@@ -27,6 +27,8 @@ export interface Work {
   outcome?: Ending | "lost"
   /** Another prompt has come into the middle of it, or it into another's. */
   mixed?: boolean
+  /** It lost its writes and another execution followed, which the record cannot tell from it. */
+  runsOn?: boolean
   /** When each of its steps and tools began. */
   starts: number[]
 }
@@ -161,8 +163,7 @@ export class Server {
   #run(session: Session) {
     Object.assign(session, { busy: true, interrupted: false, woken: false, updated: this.time.now })
     session.record.start()
-    // The record cannot tell this from one execution.
-    if (session.cutOff) session.cutOff.mixed = true
+    if (session.cutOff) session.cutOff.mixed = session.cutOff.runsOn = true
     const current: { work?: Work; writes?: number; free?: boolean } = {}
     const moves = this.#execution(session, current)
     const move = () => {

@@ -101,7 +101,7 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
     const stoppedAt = budget === "timeout" || budget === "maxSteps" ? sentAt : stops.find((at) => at >= sentAt)
     const late = view?.updates.length
     const counted = Math.floor(usage.input / work.unit) % UNIT
-    assert.equal(usage.input, counted * work.unit, "an answer holds another client's work")
+    if (!work.runsOn) assert.equal(usage.input, counted * work.unit, "an answer holds another client's work")
     assert.ok(counted <= work.steps, "a step was counted twice")
     if (ending === "end_turn") {
       assert.ok(

@@ -119,6 +119,9 @@ export function failChore(
   const [chore] = state.chores
   if (chore?.type === "catch up") chore.reading = false
   if (errorName === "session.not-found") return void (state.chores.length = state.choreFailures = 0)
+  // An ask that cannot be dismissed must not hold up a stop.
+  const last = state.chores.findLastIndex(({ type }) => type === "stop" || type === "catch up")
+  if (chore?.type === "dismiss" && last > 0) return void state.chores.splice(last, 0, ...state.chores.splice(0, 1))
   state.choreFailures++
   ensure(state, "retry chore", pause, RETRY_MS)
   const text = `The last turn could not be cleared away, so this prompt was not sent: ${message}`
@@ -134,7 +137,7 @@ export function caughtUp(state: State): void {
   state.choreFailures = 0
   if (chore.whose) stopBackground(state, chore.whose)
   if (state.chores.some(({ type }) => type === "catch up")) return
-  if (!state.busy && !state.lockedElsewhere) seal(state, "cancelled")
+  if (!state.busy && !state.lockedElsewhere) seal(state, "cancelled", "stored")
   state.muted = false
   if (isUpToDate(state)) moveOn(state)
 }
