@@ -3,7 +3,8 @@ import assert from "node:assert/strict"
 import { readFileSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import type { Editor, Update } from "../../src/session/ports/editor.ts"
-import { FILE, type Server } from "./server.ts"
+import type { Server } from "./server.ts"
+import { FILE } from "./tools.ts"
 
 const TEXT = readFileSync(FILE, "utf8")
 

@@ -1,11 +1,8 @@
-// A model of the opencode server: inboxes, executions, asks, subagents and background shells. It knows what truly happened.
+// A model of the opencode server: sessions, inboxes and executions. It knows what truly happened.
 
-import { fileURLToPath } from "node:url"
 import type { Time } from "./clock.ts"
-import { Record1, Record2, type Call, type Ending } from "./records.ts"
-
-export type Tool =
-  "plain" | "asks" | "edits" | "subagent" | "background subagent" | "nested background" | "background shell"
+import { Record1, Record2, type Ending } from "./records.ts"
+import { callsFor, use, type Tool } from "./tools.ts"
 
 /** What the model does with a prompt: a step for each tool, and a last one. */
 export interface Script {
@@ -33,7 +30,7 @@ export interface Work {
   starts: number[]
 }
 
-interface Input {
+export interface Input {
   id: string
   work: Work
   kind: "prompt" | "steer" | "task" | "subagent's report" | "shell's report"
@@ -42,15 +39,13 @@ interface Input {
   source?: string
 }
 
-interface FileRequest {
+export interface FileRequest {
   session: Session
   work: Work
   writes: number
   answer?: { reviewed?: boolean }
 }
 
-/** It is only ever read. */
-export const FILE = fileURLToPath(new URL("../../LICENSE", import.meta.url))
 export const ROOT = "ses"
 
 export class Session {
@@ -98,7 +93,7 @@ export class Server {
   plugin?: (request: object) => void
   hasAsked = false
   lostWrites = false
-  #ids = 0
+  ids = 0
 
   constructor(major: 1 | 2, time: Time, delay: () => number) {
     this.major = major
@@ -238,7 +233,7 @@ export class Server {
 
       const work = current.work!
       current.free = free
-      const id = `${session.id}/m${++this.#ids}`
+      const id = `${session.id}/m${++this.ids}`
       const said = { text: "", work, free, closed: false, woken, steered }
       this.texts.set(id, said)
       if (!free) work.starts.push(this.time.now)
@@ -248,12 +243,12 @@ export class Server {
         yield record.delta(`${id}.${n};`)
       }
       const tool = session.interrupted ? undefined : tools.shift()
-      const calls = tool ? this.#callsFor(tool) : []
+      const calls = tool ? callsFor(tool) : []
       // Text really does close after the calls that follow it.
       for (const call of calls) record.callTool(call)
       record.closeText(said.text)
       said.closed = true
-      if (tool) yield* this.#use(session, tool, calls, work, id)
+      if (tool) yield* use(this, session, tool, calls, work, id)
       const how = session.interrupted ? "interrupted" : tool ? "calls" : fails ? "fails" : "succeeds"
       if (!free && (how === "calls" || how === "succeeds")) work.steps++
       record.closeStep(how, free ? 0 : work.unit)
@@ -263,93 +258,5 @@ export class Server {
       if (this.major === 1 && finished && session.inbox.length === 0) return how as Ending
       if (this.major === 2) yield
     }
-  }
-
-  /** As our plugin does, which repeats a request until it has the answer. */
-  *#edit(session: Session, work: Work, call: string): Generator<"wait"> {
-    for (const step of ["edit", "save"]) {
-      const id = `file${++this.#ids}`
-      const open: FileRequest = { session, work, writes: 0 }
-      this.files.set(id, open)
-      while (!open.answer && !session.interrupted) {
-        this.plugin?.({ id, session: session.id, call, step, path: FILE, text: id, commands: [] })
-        const callOff = this.time.after(1000, () => session.resume?.())
-        yield "wait"
-        callOff()
-      }
-      if (!open.answer?.reviewed) return
-    }
-  }
-
-  #callsFor(tool: Tool): Call[] {
-    const name =
-      tool === "plain" || tool === "asks" || tool === "edits"
-        ? "glob"
-        : tool === "background shell"
-          ? "shell"
-          : "subagent"
-    return (tool === "asks" ? ["a", "b"] : ["c"]).map((id) => ({
-      id,
-      name,
-      input: { description: "task", command: "serve" },
-    }))
-  }
-
-  *#use(session: Session, tool: Tool, calls: Call[], work: Work, message: string): Generator<"wait" | void> {
-    const { record } = session
-    const [call] = calls
-    if (tool === "asks") {
-      const asks = calls.map((each) => {
-        const id = `ask${++this.#ids}`
-        const ask = { session, request: record.ask(id, each), reply: undefined as string | undefined }
-        this.asks.set(id, ask)
-        this.hasAsked = true
-        return ask
-      })
-      while (!session.interrupted && asks.some(({ reply }) => !reply)) yield "wait"
-      return calls.forEach((each, n) =>
-        record.endTool(
-          each,
-          { once: undefined, reject: "permission.rejected", none: "aborted" }[asks[n].reply ?? "none"],
-        ),
-      )
-    }
-    yield
-    if (session.interrupted || session.toolsDenied)
-      return record.endTool(call, session.interrupted ? "aborted" : "denied")
-    work.starts.push(this.time.now)
-    const report = (kind: Input["kind"], source: string, metadata: object) =>
-      this.time.after(1 + (this.delay() % 40), () =>
-        this.admit(session, { id: `report${++this.#ids}`, kind, work, source, tools: [] }, metadata),
-      )
-    if (tool === "edits" && this.major === 2 && this.plugin) yield* this.#edit(session, work, `${message}:${call.id}`)
-    if (tool === "plain" || tool === "edits" || (this.major === 1 && tool === "background shell"))
-      return record.endTool(call)
-    if (tool === "background shell") {
-      const shell = `sh${++this.#ids}`
-      const end = (state: string) =>
-        this.shells.delete(shell) && report("shell's report", shell, { source: "shell", shellID: shell, state })
-      this.shells.set(shell, { work, end })
-      this.time.after(this.delay() * 40, () => end("completed"))
-      return record.endTool(call, undefined, { shell, background: true })
-    }
-
-    const child = this.create(`child${++this.#ids}`, session)
-    record.born(child.id, call)
-    const tools: Tool[] = tool === "nested background" ? ["background subagent"] : session.parent ? ["plain"] : ["asks"]
-    this.admit(child, { id: `task${++this.#ids}`, kind: "task", work, tools })
-    if (tool !== "subagent" && this.major === 2) {
-      const state = () => (child.outcome === "succeeds" ? "completed" : "cancelled")
-      child.onIdle.push(() =>
-        report("subagent's report", child.id, { source: "subagent", childID: child.id, state: state() }),
-      )
-      return record.endTool(call, undefined, { child: child.id, background: true })
-    }
-    child.onIdle.push(() => session.resume?.())
-    while (child.busy) {
-      if (session.interrupted) this.interrupt(child)
-      yield "wait"
-    }
-    record.endTool(call, child.outcome === "succeeds" ? undefined : "aborted", { child: child.id })
   }
 }

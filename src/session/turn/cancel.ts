@@ -129,6 +129,18 @@ export function stopBackground(state: State, whose: Whose): void {
     stopSources(state, work, { sources, whose, elsewhere: false, sessions: theirs ? [] : [state.ref.id] })
 }
 
+/** The subagents whose caller has died of a failed write, where we learn of them only after a stop. */
+export function stopAbandoned(state: State): void {
+  const { transcript, position, background, ref } = state
+  const abandoned = transcript.calls.working().filter((child) => {
+    const [underway, caller = ref.id] = [position.underway.get(child), transcript.calls.lineOf(child)[1]]
+    return underway && !underway.report && !background.has(child) && !position.underway.has(caller)
+  })
+  if (abandoned.length === 0) return
+  stopSources(state, [], { sessions: abandoned, elsewhere: false })
+  state.chores.push({ type: "catch up" })
+}
+
 export function stopSources(
   state: State,
   work: readonly BackgroundWork[],

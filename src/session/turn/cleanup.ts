@@ -9,7 +9,7 @@ import type { Task } from "../ports/backend.ts"
 import type { Ref } from "../ports/store.ts"
 import { abort, ensure, start, timer, type Io, type Job, type State } from "../state.ts"
 import { flushOutputs, isFlushing } from "../transcript/shell-output.ts"
-import { stopBackground, type Whose } from "./cancel.ts"
+import { stopAbandoned, stopBackground, type Whose } from "./cancel.ts"
 import { answerUnsent, type Waiting } from "./queue.ts"
 import { steerWithdrawn } from "./steering.ts"
 import { stop, type Source } from "./stop.ts"
@@ -129,6 +129,8 @@ export function failChore(
   if (waiting && waiting === state.queue[0]) answerUnsent(state, waiting, failure(name, text, false))
 }
 
+export const isCatchingUp = ({ chores }: State): boolean => chores.some(({ type }) => type === "catch up")
+
 /** A read of the record is over. */
 export function caughtUp(state: State): void {
   const [chore] = state.chores
@@ -136,7 +138,8 @@ export function caughtUp(state: State): void {
   state.chores.shift()
   state.choreFailures = 0
   if (chore.whose) stopBackground(state, chore.whose)
-  if (state.chores.some(({ type }) => type === "catch up")) return
+  stopAbandoned(state)
+  if (isCatchingUp(state)) return
   if (!state.busy && !state.lockedElsewhere) seal(state, "cancelled", "stored")
   state.muted = false
   if (isUpToDate(state)) moveOn(state)

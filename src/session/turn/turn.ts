@@ -16,6 +16,7 @@ import { count, explained, meaningOf, noFacts, type Facts } from "./answer.ts"
 import { isTurns } from "./attribution.ts"
 import { checkBudget } from "./budget.ts"
 import { stopWork, wakingBy, type Stop, type Whose } from "./cancel.ts"
+import { isCatchingUp } from "./cleanup.ts"
 import { advance, begin, type Execution, type Input, type Verdict } from "./execution.ts"
 import { endingNote, type Ended } from "./notes.ts"
 import { respondTo, type Waiting } from "./queue.ts"
@@ -254,7 +255,8 @@ function close(state: State, turn: Turn): void {
     stopWork(state, turn, stopped || unsettled === true)
   endSteers(state, turn)
   if (ending === "refusal" && !stop && origin === "prompt") state.chores.push({ type: "drop", prompt: turn.id })
-  if (goingOn(state, turn).length === 0 && !turn.unsettled) seal(state, stopped ? "cancelled" : "failed")
+  if (goingOn(state, turn).length === 0 && !turn.unsettled && !isCatchingUp(state))
+    seal(state, stopped ? "cancelled" : "failed")
   for (const ask of dismissAsks(state, turn.unsettled === true)) state.chores.push({ type: "dismiss", ask })
   if (state.backend) retryOverwrites(state)
   if (!isTidy(state, turn) && !state.jobs.has("deadline") && !turn.expired) start(state, "deadline", expire, TIDY_MS)
@@ -306,7 +308,7 @@ function answer(state: State, turn: Turn): void {
     stop?.type === "timeout" || stop?.type === "maxSteps" || stop?.type === "maxCost" ? stop.type : undefined
   const note = (turn.accepted || ending !== "cancelled") && endingNote(turn.id, { ending, budget })
   if (note) show(state, note)
-  state.muted = state.chores.some(({ type }) => type === "catch up") && "answered"
+  state.muted = isCatchingUp(state) && "answered"
   for (const id of turn.inputs) if (state.inputs.has(id) && !left.includes(id)) state.inputs.set(id, true)
   leaveTurn(state, turn, ending, budget)
   if (!state.muted && isUpToDate(state)) moveOn(state)
