@@ -21,7 +21,7 @@ import type { News } from "./transcript/transcript.ts"
 import { adopt } from "./turn/adoption.ts"
 import { attribute, blankPosition, endOfRecord } from "./turn/attribution.ts"
 import { failWork } from "./turn/cancel.ts"
-import { caughtUp, failChore } from "./turn/cleanup.ts"
+import { caughtUp, failChore, isCatchingUp } from "./turn/cleanup.ts"
 import { countNews, hear, moveOn, tellExecution } from "./turn/turn.ts"
 
 /** `replayed` events are the past, which is shown and decides nothing. */
@@ -175,9 +175,10 @@ function handle(state: State, event: Event, source: Source): void {
       return settle(state, event.id)
     case "started":
     case "ended":
-      if (!own || source !== "heard") return
-      state.busy = event.type === "started"
-      if (!state.busy && !turn && state.position.underway.size === 0) seal(state, "failed")
+      if (source !== "heard") return
+      if (own) state.busy = event.type === "started"
+      if (event.type === "started" || state.busy || turn || isCatchingUp(state)) return
+      if (state.position.underway.size === 0) seal(state, "failed")
       return
     case "moved":
       if (own && source === "heard") moveTo(state, event.cwd)

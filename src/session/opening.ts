@@ -10,6 +10,7 @@ import { respell } from "./model/paths.ts"
 import type { Catalog } from "./ports/catalog.ts"
 import type { Editor } from "./ports/editor.ts"
 import type { Opened, RequestOf } from "./ports/requests.ts"
+import type { Range } from "./ports/store.ts"
 import { failFirst } from "./requests.ts"
 import { obstacleTo } from "./review/review.ts"
 import { announceCommands, choicesOf, refuseBehind, settingsFor, startWith, type Settings } from "./settings.ts"
@@ -33,9 +34,11 @@ export function open(state: State, request: Open): void {
   if (state.closed) state.ref = { id: info.id, cwd: info.cwd }
   state.places = { cwd: state.ref.cwd, root: setup.cwd, spellings }
   const reads = !created && (state.closed !== undefined || replay !== "nothing")
+  // Right behind a close, the feed may still hold events from before the last prompt.
+  const range = replay === "all" || (replay === "nothing" && state.setup) ? "all" : "last prompt"
   start(state, "record", prepare, {
     request,
-    reads,
+    range: reads ? range : undefined,
     settings: state.closed ? undefined : state.settings,
     options: state.options,
   })
@@ -43,16 +46,17 @@ export function open(state: State, request: Open): void {
 
 interface Preparation {
   readonly request: Open
-  readonly reads: boolean
+  /** Missing where the record is not read. */
+  readonly range?: Range
   /** Those of a session that is open already. */
   readonly settings?: Settings
   readonly options: State["options"]
 }
 
 const prepare: Job<Preparation, { catalog: Catalog; record?: Record }> = {
-  run(io, { request, reads, settings, options }) {
+  run(io, { request, range, settings, options }) {
     const { backend, ref } = io
-    const { setup, info, replay, spellings, created } = request
+    const { setup, info, spellings, created } = request
     const setUp = Effect.gen(function* () {
       const catalog = yield* backend.catalog(ref.cwd, !created)
       const choices = [...(created ? options.defaults : []), ...setup.choices]
@@ -69,9 +73,9 @@ const prepare: Job<Preparation, { catalog: Catalog; record?: Record }> = {
       yield* backend.isolate(ref, names, agent, tools)
       return catalog
     })
-    if (!reads) return Effect.map(setUp, (catalog) => ({ catalog }))
+    if (range === undefined) return Effect.map(setUp, (catalog) => ({ catalog }))
     const record = readRecord(io, {
-      range: replay === "all" ? "all" : "last prompt",
+      range,
       followed: [],
       asks: !!settings,
       shells: !!settings,

@@ -60,7 +60,8 @@ export function receiveFileRequest(state: State, request: FileRequest): void {
       refusal: `The editor is still busy with the last edit of ${path}. Try again later.`,
     })
   // The record can tell of a call's end before the feed's last requests have been taken.
-  const over = state.transcript.calls.hasEnded(request.call)
+  const idle = !state.busy && !state.position.underway.has(request.session)
+  const over = idle || state.transcript.calls.hasEnded(request.call)
   if (state.turn?.stop || state.muted || over) return reply(state, request, { refusal: "The turn has been stopped." })
   const on = state.settings.review === "on" || request.step === "save"
   if (!on || !state.editor?.buffers || state.jobs.has(`write ${path}`)) {

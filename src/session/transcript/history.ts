@@ -123,11 +123,17 @@ function weave(session: string, own: readonly Event[], runs: readonly Run[]): Ev
   const calls = new Map<string, { index: number; at: number }[]>()
   const ends: { index: number; nextAt: number }[] = []
   const waiting: typeof ends = []
+  /** A call is stored with its subagent's id only once it has ended, which a crash prevents. */
+  const unended: { index: number; at: number; nextAt: number }[] = []
   let at = 0
   own.forEach((event, index) => {
     if (event.type === "message") at = event.at
     if (event.type === "message") for (const end of waiting.splice(0)) end.nextAt = at
     if (event.type === "ended") waiting.push((ends[ends.length] = { index, nextAt: Infinity }))
+    if (event.type === "call" && !event.call.child && !event.call.end) {
+      const call = { index, at, nextAt: Infinity }
+      for (const list of [unended, waiting]) list.push(call)
+    }
     if (event.type === "call" && event.call.child)
       calls.set(event.call.child, [...(calls.get(event.call.child) ?? []), { index, at }])
   })
@@ -137,7 +143,9 @@ function weave(session: string, own: readonly Event[], runs: readonly Run[]): Ev
     const call = run.woken ? undefined : calls.get(run.child)?.findLast((each) => each.at <= run.at)
     const report =
       run.woken || call ? -1 : own.findIndex((event) => "report" in event && event.report?.source === run.child)
-    const end = run.woken ? ends.find(({ nextAt }) => nextAt > run.at) : undefined
+    const end = run.woken
+      ? ends.find(({ nextAt }) => nextAt > run.at)
+      : unended.findLast((each) => each.at <= run.at && run.at < each.nextAt)
     const index = call?.index ?? (report >= 0 ? report : end ? end.index + 1 : own.length)
     placed.set(index, [...(placed.get(index) ?? []), run])
   }

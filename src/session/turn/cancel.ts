@@ -6,6 +6,7 @@ import type { Failure } from "../model/failure.ts"
 import type { Request } from "../ports/requests.ts"
 import { failFirst } from "../requests.ts"
 import { abort, refOf, respond, start, warn, type State } from "../state.ts"
+import { isCatchingUp } from "./cleanup.ts"
 import { answerUnsent, unsent } from "./queue.ts"
 import type { Source } from "./stop.ts"
 import { expire, tellExecution, type Turn } from "./turn.ts"
@@ -56,6 +57,8 @@ export function stopEverything(state: State): void {
   cancel(state)
   const whose = { inputs: new Set(state.inputs.keys()), shells: true }
   stopSources(state, [...state.background.values()], { whose })
+  // The feed may not have told us of all that runs.
+  if (state.turn && !isCatchingUp(state)) state.chores.push({ type: "catch up", whose })
 }
 
 export function stopTurn(state: State, turn: Turn, stop: Stop): void {
@@ -132,13 +135,13 @@ export function stopBackground(state: State, whose: Whose): void {
 /** The subagents whose caller has died of a failed write, where we learn of them only after a stop. */
 export function stopAbandoned(state: State): void {
   const { transcript, position, background, ref } = state
-  const abandoned = transcript.calls.working().filter((child) => {
-    const [underway, caller = ref.id] = [position.underway.get(child), transcript.calls.lineOf(child)[1]]
-    return underway && !underway.report && !background.has(child) && !position.underway.has(caller)
+  const abandoned = [...position.underway].flatMap(([child, { report }]) => {
+    const [, caller = ref.id] = transcript.calls.lineOf(child)
+    return report || background.has(child) || position.underway.has(caller) ? [] : child
   })
   if (abandoned.length === 0) return
-  stopSources(state, [], { sessions: abandoned, elsewhere: false })
-  state.chores.push({ type: "catch up" })
+  const sessions = abandoned.map((id) => refOf(state, id))
+  state.chores.push({ type: "stop", sessions, sources: [], elsewhere: false }, { type: "catch up" })
 }
 
 export function stopSources(
@@ -157,7 +160,7 @@ export function stopSources(
     elsewhere,
     sessions: sessions.map((id) => refOf(state, id)),
   })
-  if (fresh.length + sources.length > 0) state.chores.push({ type: "catch up", whose })
+  if (fresh.length + sources.length > 0 || !state.turn) state.chores.push({ type: "catch up", whose })
   state.choreFailures = 0
   // What their end wakes is stopped at once, and is no work to show.
   state.muted ||= !state.turn && !state.busy && fresh.length > 0 && sessions.length > 0 && "woken"

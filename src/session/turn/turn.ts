@@ -15,7 +15,7 @@ import type { News } from "../transcript/transcript.ts"
 import { count, explained, meaningOf, noFacts, type Facts } from "./answer.ts"
 import { isTurns } from "./attribution.ts"
 import { checkBudget } from "./budget.ts"
-import { stopWork, wakingBy, type Stop, type Whose } from "./cancel.ts"
+import { stopAbandoned, stopWork, wakingBy, type Stop, type Whose } from "./cancel.ts"
 import { isCatchingUp } from "./cleanup.ts"
 import { advance, begin, type Execution, type Input, type Verdict } from "./execution.ts"
 import { endingNote, type Ended } from "./notes.ts"
@@ -253,6 +253,7 @@ function close(state: State, turn: Turn): void {
   const cutShort = ending !== "end_turn" && wakingBy(state, { inputs: turn.inputs, shells: false }).length > 0
   if (stop || (ours && (stopped || unsettled || cutShort || turn.awaited.size > 0)))
     stopWork(state, turn, stopped || unsettled === true)
+  if (stop && !isCatchingUp(state)) stopAbandoned(state)
   endSteers(state, turn)
   if (ending === "refusal" && !stop && origin === "prompt") state.chores.push({ type: "drop", prompt: turn.id })
   if (goingOn(state, turn).length === 0 && !turn.unsettled && !isCatchingUp(state))
