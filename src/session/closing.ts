@@ -9,7 +9,7 @@ import { respond, served, start, timer, type Job, type State } from "./state.ts"
 import { dropOutputs } from "./transcript/shell-output.ts"
 import { cancelPrompts, stopBackground, stopEverything, stopTurn } from "./turn/cancel.ts"
 import { answerUnsent, type Waiting } from "./turn/queue.ts"
-import { leaveTurn } from "./turn/turn.ts"
+import { leaveTurn } from "./turn/ending.ts"
 
 type Close = RequestOf<"close">
 

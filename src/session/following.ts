@@ -22,7 +22,8 @@ import { adopt } from "./turn/adoption.ts"
 import { attribute, blankPosition, endOfRecord } from "./turn/attribution.ts"
 import { failWork } from "./turn/cancel.ts"
 import { caughtUp, failChore, isCatchingUp } from "./turn/cleanup.ts"
-import { countNews, hear, moveOn, tellExecution } from "./turn/turn.ts"
+import { moveOn } from "./turn/ending.ts"
+import { countNews, hear, tellExecution } from "./turn/turn.ts"
 
 /** `replayed` events are the past, which is shown and decides nothing. */
 export type Source = "heard" | "stored" | "replayed"

@@ -5,7 +5,8 @@ import { isMark, type Event, type Mark, type Report, type Step } from "../model/
 import type { State } from "../state.ts"
 import { prompted } from "../transcript/overwrites.ts"
 import { noteOf, wakeNote, type Ended } from "./notes.ts"
-import { accept, hearMark, moveOn } from "./turn.ts"
+import { moveOn } from "./ending.ts"
+import { accept, hearMark } from "./turn.ts"
 
 export interface Underway {
   /** The input whose work this is now. Another client's takes over when it joins. */

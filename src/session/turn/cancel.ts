@@ -9,7 +9,8 @@ import { abort, refOf, respond, start, warn, type State } from "../state.ts"
 import { isCatchingUp } from "./cleanup.ts"
 import { answerUnsent, unsent } from "./queue.ts"
 import type { Source } from "./stop.ts"
-import { expire, tellExecution, type Turn } from "./turn.ts"
+import { expire } from "./ending.ts"
+import { tellExecution, type Turn } from "./turn.ts"
 
 /** Why we have stopped a turn. */
 export type Stop =

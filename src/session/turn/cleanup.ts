@@ -13,7 +13,7 @@ import { stopAbandoned, stopBackground, type Whose } from "./cancel.ts"
 import { answerUnsent, type Waiting } from "./queue.ts"
 import { steerWithdrawn } from "./steering.ts"
 import { stop, type Source } from "./stop.ts"
-import { moveOn, tookUpAfterAll } from "./turn.ts"
+import { moveOn, tookUpAfterAll } from "./ending.ts"
 
 export type Chore =
   | {
