@@ -6,13 +6,19 @@ const { join } = require("node:path")
 const { setFlagsFromString } = require("node:v8")
 const { Script } = require("node:vm")
 
+// An editor may well find an older Node than the user's shell does, which would fail only in the middle of a turn.
+if (parseInt(process.versions.node) < 26) {
+  console.error(`acp-opencode needs Node 26 or later, and ${process.execPath} is ${process.version}.`)
+  process.exit(1)
+}
+
 // Node's own modules come precompiled only for V8's default flags, so they are loaded first.
 for (const name of ["child_process", "fs/promises", "http", "os", "perf_hooks", "stream/web", "timers/promises", "tty"])
   require(`node:${name}`)
 
-// A small young generation. It saves 11 MB after 60 turns and 32 MB on a load of 20,000 messages, for a tenth more CPU there.
+// A small young generation. It saves 12 MB after 60 turns, and with the next flag 65 MB on a load of 20,000 messages.
 setFlagsFromString("--semi-space-growth-factor=1")
-// No optimising compiler. It saves 8 MB and a tenth of the CPU after 60 turns; that load saves 6 MB, at the same CPU.
+// No TurboFan, so that Maglev is the last compiler. It saves 5 MB and a tenth of the CPU over 60 turns.
 setFlagsFromString("--max-optimized-bytecode-size=0")
 
 const filename = join(__dirname, "..", "dist", "main.cjs")

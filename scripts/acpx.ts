@@ -8,9 +8,7 @@ import { write } from "../test/lab/home.ts"
 import { install, opencodeBinary } from "../test/lab/install.ts"
 import { gate, startLab } from "../test/lab/lab.ts"
 
-// acpx needs Node 22, which the Node project's own builds on npm supply.
-const build = `node-${{ win32: "win", darwin: "bin-darwin" }[process.platform as string] ?? process.platform}-${process.arch}`
-const modules = install("acpx", "acpx@0.19", `${build}@22`)
+const modules = install("acpx", "acpx@0.28")
 const lab = await startLab(2, { permissions: { shell: "ask" } })
 const run = (program: string, args: string[]) =>
   promisify(execFile)(program, args, { cwd: lab.cwd, env: lab.env }).then(
@@ -20,7 +18,7 @@ const run = (program: string, args: string[]) =>
 
 async function acpx(...args: string[]) {
   const program = [join(modules, "acpx", "dist", "cli.js"), "--approve-all", "--ttl", "1", "acp-opencode"]
-  const result = await run(join(modules, build, "bin", "node"), [...program, ...args])
+  const result = await run(process.execPath, [...program, ...args])
   console.log(`$ acpx acp-opencode ${args.join(" ")}\n${result.stdout}`)
   return result
 }

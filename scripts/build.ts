@@ -1,4 +1,4 @@
-// Builds what ships: the plugin, and the program as one file. That is CommonJS, because Node 20 starts it sooner than a module.
+// Builds what ships: the plugin, and the program as one file. That is a script, so that it can run from a code cache.
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -13,7 +13,7 @@ const shared = {
   absWorkingDir: root,
   bundle: true,
   platform: "node",
-  target: "node20",
+  target: "node26",
   legalComments: "none",
   // jsonc-parser's CommonJS build loads its parts in a way that a bundler cannot follow.
   mainFields: ["module", "main"],

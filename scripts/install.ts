@@ -2,13 +2,13 @@
 import assert from "node:assert/strict"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
-import spawn from "cross-spawn"
+import { spawnSync } from "cross-spawn"
 import { write } from "../test/lab/home.ts"
 import { root } from "../test/lab/install.ts"
 import { startLab } from "../test/lab/lab.ts"
 
 function npm(cwd: string, ...args: string[]) {
-  const { status, stdout, stderr } = spawn.sync("npm", args, { cwd, encoding: "utf8" })
+  const { status, stdout, stderr } = spawnSync("npm", args, { cwd, encoding: "utf8" })
   assert.equal(status, 0, stderr)
   return stdout.trim().split("\n").at(-1)!
 }

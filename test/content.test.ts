@@ -131,6 +131,11 @@ onEachMajor("text and content", {}, (lab) => {
     assert.match((await ask({ type: "string", pattern: "^(\\w+\\s?)+$" })).error.message, /more than 1 s/)
     for (const broken of [{ properties: { a: { pattern: "(" } } }, { items: { $ref: "#/nowhere" } }])
       assert.equal((await ask(broken)).error.code, -32602)
+    // Generators name other drafts, and not always in their exact spelling.
+    for (const $schema of ["http://json-schema.org/draft-06/schema#", "https://json-schema.org/draft-07/schema", "x"]) {
+      const schema = { $schema, allOf: [{ $ref: "#/definitions/a" }], definitions: { a: { $schema, type: "string" } } }
+      assert.equal((await ask(schema)).stopReason, "end_turn")
+    }
   })
 
   test("input that is no JSON lines gets one message that names the cause", once, async () => {

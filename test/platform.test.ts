@@ -127,7 +127,7 @@ describe("ending a server's processes", { skip: !POSIX }, () => {
       process.stdout.write((await once(server.stdout, "data"))[0])
       await reaper.hasCommands()
       server.on("exit", () => process.kill(process.pid, "SIGKILL")).kill("SIGKILL")`
-    const args = ["--import", "tsx", "--input-type=module", "-e", adapter, OURS[1]]
+    const args = ["--input-type=module", "-e", adapter, OURS[1]]
     const { stdout, stderr } = spawnSync(process.execPath, args, { cwd: root, encoding: "utf8" })
     assert.match(stdout + stderr, /^\d+ \d+\n$/)
     await gone(...stdout.split(" ").map(Number))

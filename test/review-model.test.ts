@@ -2,7 +2,7 @@
 import assert from "node:assert/strict"
 import { test } from "node:test"
 import * as Effect from "effect/Effect"
-import fc from "fast-check"
+import * as fc from "fast-check"
 import { decide, RELOAD_MS } from "../src/session/review/decide.ts"
 import { merged } from "../src/session/review/merge.ts"
 import { afterWrite, save, view, type Known } from "../src/session/review/steps.ts"

@@ -34,6 +34,9 @@ const SLOW_PROBE_MS = 5000
 const QUICK_PROBES = 3
 const NEEDS_SERVERS = /^session\/(new|load)$/
 
+// The SDK yields between messages through this, or else `setImmediate`. Node loads all of undici for its first message.
+Reflect.deleteProperty(globalThis, "MessageChannel")
+
 export class Transport {
   readonly outbox: Outbox
   readonly stream: Stream

@@ -21,8 +21,6 @@ interface Check {
   readonly fix?: string
 }
 
-const MIN_NODE = 20
-
 export async function doctor(options: ServerOptions, json: boolean): Promise<boolean> {
   const found: Check[] = []
   const pass = (name: Name, detail: string): void => void found.push({ name, status: "ok", detail })
@@ -30,8 +28,8 @@ export async function doctor(options: ServerOptions, json: boolean): Promise<boo
     void found.push({ name, status: "failed", detail: redact(detail), fix })
   const { attach } = options
 
-  if (parseInt(process.versions.node) >= MIN_NODE) pass("node", process.version)
-  else fail("node", process.version, `Install Node ${MIN_NODE} or later.`)
+  // The launcher has refused an older one.
+  pass("node", process.version)
 
   const program: Task = Effect.try({ try: () => pass("opencode", describeBinary(options.opencode)), catch: failureOf })
   const server = Effect.gen(function* () {

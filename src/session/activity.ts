@@ -6,7 +6,7 @@ export function activityOf({ turn, command, asks, background, transcript, positi
   // While the agent itself goes on, a background subagent's ask does not hold the session up.
   const holdsUp = (session: string): boolean =>
     !position.underway.has(ref.id) || !transcript.calls.lineOf(session).some((above) => background.has(above))
-  const asking = command?.asking || [...asks.values()].some(({ stage, ask }) => stage === "put" && holdsUp(ask.session))
+  const asking = command?.asking || asks.values().some(({ stage, ask }) => stage === "put" && holdsUp(ask.session))
   const working = turn?.accepted || command !== undefined
   // What a subagent has started goes by that subagent.
   const items = [...background.values()].map(({ kind, id, call, parent }): Activity["background"][number] => {

@@ -101,7 +101,7 @@ const awaitReport: Job<BackgroundWork> = {
 }
 
 export function stopOne(state: State, request: RequestOf<"stop one">): void {
-  const work = [...state.background.values()].find(({ id, call }) => id === request.id || call === request.id)
+  const work = state.background.values().find(({ id, call }) => id === request.id || call === request.id)
   if (!work || work.kind !== (request.kind ?? work.kind) || !state.backend)
     return refuse(state, request, invalid(`Nothing runs in the background as "${request.id}".`))
   respond(state, request, undefined)

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
-import spawn from "cross-spawn"
+import { spawnSync } from "cross-spawn"
 
 export const root = fileURLToPath(new URL("../..", import.meta.url))
 export const versions = { 2: process.env.LAB_OPENCODE_2 ?? "2.2.5", 1: process.env.LAB_OPENCODE_1 ?? "1.19.5" }
@@ -19,7 +19,7 @@ export function install(name: string, ...packages: string[]) {
     mkdirSync(cache, { recursive: true })
     const staging = mkdtempSync(`${folder}-`)
     writeFileSync(join(staging, "package.json"), "{}")
-    const npm = spawn.sync("npm", ["install", "--ignore-scripts", "--loglevel=error", ...packages], { cwd: staging })
+    const npm = spawnSync("npm", ["install", "--ignore-scripts", "--loglevel=error", ...packages], { cwd: staging })
     if (npm.status !== 0) throw new Error(`npm could not install ${packages.join(" ")}: ${npm.stderr}`)
     // Another test process may have finished the same install meanwhile.
     if (existsSync(folder)) rmSync(staging, { recursive: true })

@@ -3,8 +3,8 @@ import { execFileSync, spawn, type ChildProcess } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdirSync, rmSync } from "node:fs"
 import { join } from "node:path"
+import { DatabaseSync } from "node:sqlite"
 import { text } from "node:stream/consumers"
-import Database from "libsql"
 import { Editor, OURS, type EditorOptions } from "./editor.ts"
 import { makeHome, permissionsOf, write, type HomeOptions } from "./home.ts"
 import { opencodeBinary, type Major } from "./install.ts"
@@ -27,10 +27,11 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
   const services: ChildProcess[] = []
   let projects = 0
 
+  const openDatabase = () => new DatabaseSync(home.env.OPENCODE_DB, { timeout: 10_000 })
+
   function sql(statement: string) {
-    const database = new Database(home.env.OPENCODE_DB)
-    database.exec(`PRAGMA busy_timeout = 10000; ${statement}`)
-    database.close()
+    using database = openDatabase()
+    database.exec(statement)
   }
 
   const lab = {
@@ -115,12 +116,9 @@ export async function startLab(major: Major, options: HomeOptions = {}) {
 
     /** Whether any of a session's messages holds this text. */
     hasStored(session: string, text: string) {
-      const database = new Database(home.env.OPENCODE_DB)
+      using database = openDatabase()
       const query = `SELECT 1 FROM ${major === 2 ? "session_message" : "part"} WHERE session_id = ? AND instr(data, ?)`
-      database.exec("PRAGMA busy_timeout = 10000")
-      const found = database.prepare(query).all(session, JSON.stringify(text)).length > 0
-      database.close()
-      return found
+      return database.prepare(query).all(session, JSON.stringify(text)).length > 0
     },
 
     /** Runs the command to its end. */
@@ -183,9 +181,6 @@ function toolsOf(major: Major) {
 
 /** A point at which the scripted model waits. */
 export function gate() {
-  const [reached, opened] = [0, 1].map(() => {
-    let resolve!: () => void
-    return { promise: new Promise<void>((done) => (resolve = done)), resolve }
-  })
+  const [reached, opened] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()]
   return { reached: reached.promise, open: opened.resolve, wait: () => (reached.resolve(), opened.promise) }
 }

@@ -1,5 +1,5 @@
 // What the simulation draws.
-import fc from "fast-check"
+import * as fc from "fast-check"
 
 const rarely = <T>(arbitrary: fc.Arbitrary<T>) =>
   fc.oneof({ weight: 4, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary })

@@ -29,7 +29,7 @@ export class Router {
 
   subscribe(session: string, listener: Listener): () => void {
     this.listeners.add(listener)
-    this.routes.set(session, (this.routes.get(session) ?? new Set()).add(listener))
+    this.routes.getOrInsert(session, new Set()).add(listener)
     return () => {
       this.listeners.delete(listener)
       for (const [id, listeners] of this.routes)
@@ -44,7 +44,7 @@ export class Router {
   /** Whoever follows the parent follows the child from now on. */
   follow(parent: string, child: string): void {
     const listeners = this.routes.get(parent)
-    if (listeners) this.routes.set(child, new Set([...(this.routes.get(child) ?? []), ...listeners]))
+    if (listeners) this.routes.set(child, (this.routes.get(child) ?? new Set<Listener>()).union(listeners))
   }
 
   deliver(event: Event): void {

@@ -72,8 +72,4 @@ export class Family {
   }
 }
 
-function byGroup(processes: Process[]): Map<number, Process[]> {
-  const groups = new Map<number, Process[]>()
-  for (const each of processes) groups.get(each.group)?.push(each) ?? groups.set(each.group, [each])
-  return groups
-}
+const byGroup = (processes: Process[]): Map<number, Process[]> => Map.groupBy(processes, ({ group }) => group)

@@ -2,7 +2,7 @@
 import type { ChildProcess, SpawnOptions, SpawnSyncOptions, SpawnSyncReturns } from "node:child_process"
 import { readFileSync } from "node:fs"
 import { delimiter, dirname, isAbsolute, join } from "node:path"
-import spawn from "cross-spawn"
+import { spawn, spawnSync } from "cross-spawn"
 
 export const WINDOWS = process.platform === "win32"
 
@@ -30,7 +30,7 @@ export function start(file: string, args: string[], options: SpawnOptions): Chil
 }
 
 export function run(file: string, args: string[], options: SpawnSyncOptions): SpawnSyncReturns<string | Buffer> {
-  return spawn.sync(behindShim(file), args, prepare(options))
+  return spawnSync(behindShim(file), args, prepare(options))
 }
 
 /** Adds our environment to `env`, so changed that neither a wrapper nor opencode finds its helpers in the project. */

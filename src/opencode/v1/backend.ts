@@ -26,7 +26,7 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
   /** Only a restart makes the server read a configuration again that it has failed on. */
   function stuck(cause: Failure): Failure {
     if (connection.isLost) return cause
-    if (connection.options.kind !== "private" || [...translators.values()].some(({ busy }) => busy))
+    if (connection.options.kind !== "private" || translators.values().some(({ busy }) => busy))
       return cause.with({ message: `${cause.message} opencode 1 remembers this error until its server is restarted.` })
     connection.lose(cause)
     return cause
@@ -48,9 +48,7 @@ export const makeBackend: MakeBackend = Effect.fnUntraced(function* (connection)
       if (event.type === "message.updated" && stored.copied.has(object(event.properties.info).id)) return []
       if (event.type === "message.part.updated" && stored.copied.has(object(event.properties.part).messageID)) return []
       if (event.type === "permission.asked" && answerAgain(event.properties, directory)) return []
-      const translator = translators.get(session) ?? new Translator(until)
-      translators.set(session, translator)
-      return translator.factsOf(event)
+      return translators.getOrInsertComputed(session, () => new Translator(until)).factsOf(event)
     })
   }
 

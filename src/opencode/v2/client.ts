@@ -8,7 +8,7 @@ const ORIGIN = "http://opencode"
 
 export function clientFor(http: Http): OpenCodeClient {
   // The client makes one for each request, and Node's own would load all of undici for that.
-  Object.defineProperty(globalThis, "Headers", { value: Headers, configurable: true, writable: true })
+  globalThis.Headers = Headers
   const fetch = async (url: URL, init: Omit<Init, "headers"> & { headers: Headers }): Promise<Partial<Response>> => {
     const given = Object.fromEntries(init.headers.entries())
     const { status, headers, body } = await http.request(url.href.slice(ORIGIN.length), { ...init, headers: given })

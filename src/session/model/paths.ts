@@ -1,8 +1,8 @@
 // Paths are the server's, and a remote server may run on another system than ours.
 import { realpathSync, statSync } from "node:fs"
-import { posix, win32, type PlatformPath } from "node:path"
+import { posix, win32 } from "node:path"
 
-export const flavourOf = (path: string): PlatformPath => (/^([a-z]:[\\/]|\\\\)/i.test(path) ? win32 : posix)
+export const flavourOf = (path: string): typeof posix => (/^([a-z]:[\\/]|\\\\)/i.test(path) ? win32 : posix)
 
 export const isAbsolute = (path: string): boolean => flavourOf(path).isAbsolute(path)
 

@@ -117,7 +117,7 @@ export class Calls {
 
   /** Some command prints faster than its snapshots show. */
   get isOutrun(): boolean {
-    return [...this.open.values()].some(({ ahead }) => ahead)
+    return this.open.values().some(({ ahead }) => ahead)
   }
 
   /** Gives up waiting for the ends of such commands, which would bring all of their output. */

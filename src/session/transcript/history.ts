@@ -134,8 +134,7 @@ function weave(session: string, own: readonly Event[], runs: readonly Run[]): Ev
       const call = { index, at, nextAt: Infinity }
       for (const list of [unended, waiting]) list.push(call)
     }
-    if (event.type === "call" && event.call.child)
-      calls.set(event.call.child, [...(calls.get(event.call.child) ?? []), { index, at }])
+    if (event.type === "call" && event.call.child) calls.getOrInsert(event.call.child, []).push({ index, at })
   })
 
   const placed = new Map<number, Run[]>()
@@ -147,7 +146,7 @@ function weave(session: string, own: readonly Event[], runs: readonly Run[]): Ev
       ? ends.find(({ nextAt }) => nextAt > run.at)
       : unended.findLast((each) => each.at <= run.at && run.at < each.nextAt)
     const index = call?.index ?? (report >= 0 ? report : end ? end.index + 1 : own.length)
-    placed.set(index, [...(placed.get(index) ?? []), run])
+    placed.getOrInsert(index, []).push(run)
   }
 
   const finished = ({ child, woken, status }: Run): Event[] =>

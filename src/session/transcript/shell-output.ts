@@ -91,7 +91,7 @@ export function flushOutputs(state: State): void {
   for (const output of state.outputs.values()) if (!output.flushing && !output.exit) flush(state, output)
 }
 
-export const isFlushing = ({ outputs }: State): boolean => [...outputs.values()].some(({ flushing }) => flushing)
+export const isFlushing = ({ outputs }: State): boolean => outputs.values().some(({ flushing }) => flushing)
 
 export function dropOutputs(state: State): void {
   for (const output of state.outputs.values()) drop(state, output)

@@ -30,7 +30,7 @@ interface Message {
 type MessageEvent = Extract<Event, { message: string }>
 
 const isBehind = ({ parts }: Message): boolean =>
-  [...parts.values()].some(({ state, overtaken }) => state === "blind" || (overtaken && state === "streaming"))
+  parts.values().some(({ state, overtaken }) => state === "blind" || (overtaken && state === "streaming"))
 
 export class Transcript {
   readonly calls: Calls
@@ -79,7 +79,7 @@ export class Transcript {
   }
 
   get holdsCalls(): boolean {
-    return [...this.messages.values()].some(({ held }) => held.length > 0)
+    return this.messages.values().some(({ held }) => held.length > 0)
   }
 
   /** Sends the calls that are held back, since something that needs them cannot wait. */

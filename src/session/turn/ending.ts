@@ -92,7 +92,7 @@ export function answer(state: State, turn: Turn): void {
 export function moveOn(state: State): void {
   if (state.turn) return
   const subagents =
-    [...state.background.values()].some(({ kind }) => kind === "subagent") ||
+    state.background.values().some(({ kind }) => kind === "subagent") ||
     [...(state.reading?.record.history.active ?? [])].some((session) => session !== state.ref.id)
   if (state.position.underway.size === 0 && !subagents)
     state.since = Math.max(state.since, state.transcript.sealedUntil)

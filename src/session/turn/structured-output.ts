@@ -1,6 +1,6 @@
 // Asks for an answer that is JSON of a schema, and finds and checks that JSON in what the model wrote.
 import { runInNewContext } from "node:vm"
-import type { Schema } from "@cfworker/json-schema"
+import type { SchemaDraft, SchemaObject } from "@cfworker/json-schema"
 import * as Effect from "effect/Effect"
 import type { Task } from "../ports/backend.ts"
 import { depthOf, fenced } from "../model/content.ts"
@@ -19,17 +19,33 @@ const MAX_DEPTH = 100
 const CHECK_MS = 1000
 
 const TYPES: readonly unknown[] = ["object", "array", "string", "number", "integer", "boolean", "null"]
-/** The library also lists the objects under keywords that it does not know, which may hold anything. */
-const SUBSCHEMA =
-  /^[^#]*#?(\/(properties|\$defs|definitions|allOf|anyOf|oneOf|prefixItems)\/[^/]+|\/(items|additionalProperties))*$/
+const HOLDS_BY_NAME = /^(properties|patternProperties|dependentSchemas|\$defs|definitions)$/
+const HOLDS = /^((all|any|one)Of|not|if|then|else|items|contains|propertyNames|(prefix|additional|unevaluated)\w+)$/
+
+/** A schema and all those in it. Other keywords may hold anything. */
+function partsOf(part: unknown): SchemaObject[] {
+  if (typeof part !== "object" || part === null) return []
+  if (Array.isArray(part)) return part.flatMap(partsOf)
+  const inner = Object.entries(part).map(([keyword, value]) =>
+    HOLDS_BY_NAME.test(keyword) ? Object.values(value ?? {}) : HOLDS.test(keyword) ? value : undefined,
+  )
+  return [part as SchemaObject, ...partsOf(inner)]
+}
+
+/** The library refuses draft 6, and a draft's address in any but its exact spelling. */
+function draftOf(address: unknown): SchemaDraft {
+  const [named] = /draft-0[467]|2019-09/.exec(String(address)) ?? []
+  return named === undefined ? "2020-12" : named === "2019-09" ? named : named === "draft-04" ? "4" : "7"
+}
 
 /** No answer could match these, and the turn would be paid for in vain. */
-function checkKeywords(part: Schema): void {
+function checkKeywords(part: SchemaObject): void {
   const wrong = [part.type === undefined ? [] : part.type].flat().filter((type) => !TYPES.includes(type))
   if (wrong.length > 0) throw new Error(`the type ${JSON.stringify(wrong[0])} is none of ${TYPES.join(", ")}.`)
   for (const [keyword, value] of Object.entries(part))
     if (/^(min|max)(imum|Length|Items|Properties)$/.test(keyword) && typeof value !== "number")
       throw new Error(`"${keyword}" must be a number.`)
+  for (const pattern of [part.pattern ?? [], Object.keys(part.patternProperties ?? {})].flat()) RegExp(pattern, "u")
 }
 
 /** `what` names the schema in an error. */
@@ -39,17 +55,17 @@ export function outputFormat(schema: unknown, what = "_meta.outputSchema"): Task
   if (depthOf(schema, MAX_DEPTH) > MAX_DEPTH)
     return Effect.fail(invalid(`${what} is nested more than ${MAX_DEPTH} deep.`))
   const build = async (): Promise<OutputFormat> => {
-    const { Validator, dereference } = await import("@cfworker/json-schema")
+    const { Validator } = await import("@cfworker/json-schema")
     const framing = `End with one JSON value, and nothing after it, that matches this JSON Schema:\n${fenced(JSON.stringify(schema), "json")}`
-    const validator = new Validator(schema as Schema, "2020-12", false)
+    const root = structuredClone(schema) as SchemaObject
+    const [defaultDraft, parts] = [draftOf(root.$schema), partsOf(root)]
+    for (const part of parts) Reflect.deleteProperty(part, "$schema")
+    const validator = new Validator(root, { defaultDraft, shortCircuit: false })
     // The validator would find these only after the turn.
-    const parts = dereference(structuredClone(schema) as Schema)
-    for (const [uri, part] of Object.entries(parts)) {
-      if (typeof part === "boolean") continue
-      if (part.$ref !== undefined && !(String(part.__absolute_ref__) in parts))
+    for (const part of parts) {
+      if (part.$ref !== undefined && validator.resolve(part.$ref, part) === undefined)
         throw new Error(`${part.$ref} is not in it`)
-      if (SUBSCHEMA.test(uri)) checkKeywords(part)
-      for (const pattern of [part.pattern ?? [], Object.keys(part.patternProperties ?? {})].flat()) RegExp(pattern, "u")
+      checkKeywords(part)
     }
     const read = (reply: string): Reading => {
       const problems: string[] = []
