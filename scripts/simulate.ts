@@ -9,7 +9,7 @@ const BATCH = 25_000
 
 const [cases = 1_000_000, seed = Date.now() % 2 ** 30] = process.argv.slice(2).map(Number)
 if (cases <= BATCH) {
-  check(cases, seed)
+  await check(cases, seed)
   console.log(`${cases} cases from seed ${seed} held.`)
 } else {
   let [next, failed] = [0, 0]

@@ -24,7 +24,7 @@ for (const [meaning, change] of [
   test(`a buffer is ${meaning} with ${JSON.stringify(change)}`, () =>
     assert.equal(decide({ ...LOOK, ...change }), meaning))
 
-test("a buffer is trusted over the disk only while the disk is the one that it has agreed with", () => {
+test("a buffer is trusted over the disk only while the disk is the one that it has agreed with", async () => {
   const [text, stamp, time] = [fc.constantFrom("a", "b", "c"), fc.constantFrom("1", "2"), fc.nat(4000)]
   const agreed = fc.option(fc.record({ text, stamp }), { nil: undefined })
   const commands = fc.array(fc.record({ from: time, to: time }), { maxLength: 2 })
@@ -41,10 +41,10 @@ test("a buffer is trusted over the disk only while the disk is the one that it h
     assert.equal(meaning === "unsaved", differs && look.agreed?.stamp === look.disk.stamp)
     assert.ok(meaning !== "perhaps stale" || decide({ ...look, now: look.disk.changedAt + RELOAD_MS }) !== meaning)
   })
-  fc.assert(holds, { seed: SEED, numRuns: 2000 })
+  await fc.assert(holds, { seed: SEED, numRuns: 2000 })
 })
 
-test("changes to different lines both stand after a merge, and those to one line are refused", () => {
+test("changes to different lines both stand after a merge, and those to one line are refused", async () => {
   const lines = Array.from({ length: 8 }, (_, n) => `line ${n}\n`)
   const changed = (...edits) => lines.map((line, n) => edits.find(([at]) => at === n)?.[1] ?? line).join("")
   const edit = (name: string) => fc.tuple(fc.nat(7), fc.constantFrom(`${name}\n`, `${name} 1\n${name} 2\n`))
@@ -54,7 +54,7 @@ test("changes to different lines both stand after a merge, and those to one line
       ours[0] === theirs[0] ? undefined : changed(ours, theirs),
     ),
   )
-  fc.assert(holds, { seed: SEED, numRuns: 300 })
+  await fc.assert(holds, { seed: SEED, numRuns: 300 })
 })
 
 const moment = fc.record({
@@ -67,7 +67,7 @@ const moment = fc.record({
   latencyMs: fc.nat(60),
 })
 
-test("no character is lost or doubled in 1,000 edits, with typing, saves, shell writes and late reloads", () => {
+test("no character is lost or doubled in 1,000 edits, with typing, saves, shell writes and late reloads", async () => {
   const time = new Time()
   const run = <A>(effect: Effect.Effect<A>) => {
     let result!: A
@@ -81,9 +81,8 @@ test("no character is lost or doubled in 1,000 edits, with typing, saves, shell 
   const commands: { from: number; to: number }[] = []
   const endOf = (text: string, line: number) => text.split("\n", line + 1).join("\n").length
 
-  for (const [n, { others, shell, line, askMs, reloadMs, latencyMs }] of fc
-    .sample(moment, { seed: SEED, numRuns: 1000, unbiased: true })
-    .entries()) {
+  const moments = await fc.sample(moment, { seed: SEED, numRuns: 1000, unbiased: true })
+  for (const [n, { others, shell, line, askMs, reloadMs, latencyMs }] of moments.entries()) {
     if (n % 20 === 0)
       [file, known, expected] = [
         new ZedFile(Array.from({ length: 10 }, (_, at) => `${at}:\n`).join(""), () => time.now),

@@ -18,7 +18,8 @@ const ALLOWED_GROWTH = 1.15
 const [turns = 1000, major = 2, seed = Date.now() % 2 ** 31] = process.argv.slice(2).map(Number)
 const kinds = fc.constantFrom(...Object.keys(KINDS).filter((kind) => major === 2 || !/background/.test(kind)))
 const faults = fc.constantFrom("none", "none", "none", "feed cut", "ack lost", "wait cut", "reply fails")
-const plan = fc.sample(fc.tuple(kinds, faults, fc.nat(150)), { numRuns: turns, seed, unbiased: true }).entries()
+const drawn = await fc.sample(fc.tuple(kinds, faults, fc.nat(150)), { numRuns: turns, seed, unbiased: true })
+const plan = drawn.entries()
 console.log(`${turns} turns on opencode ${major}, seed ${seed}`)
 
 const lab = await startLab(major as Major, nesting(major as Major))
