@@ -1,4 +1,5 @@
 // A backend on the model server, behind a bad network: every request and response takes time, and the feed has gaps.
+import assert from "node:assert/strict"
 import * as Effect from "effect/Effect"
 import { Router } from "../../src/opencode/connection/router.ts"
 import { permissionOf as permissionOf1, sessionOf as sessionOf1 } from "../../src/opencode/v1/events.ts"
@@ -140,7 +141,7 @@ export function backendOn(
         const { work = current, fate } = prompts.get(blocks[0].text)!
         current = work
         if (fate === "refused") return fail(failure("prompt.refused", "No", false))
-        if (fate !== "vanishes" && !steer) work.submitted++
+        if (fate !== "vanishes" && !steer) assert.equal(++work.submitted, 1, "a prompt was sent twice")
         if (fate !== "vanishes")
           server.admit(of(ref), { id, work, queued, kind: steer ? "steer" : "prompt", tools: work.script.tools })
         return fate === "answered" ? answer({ id }) : fail(failure("server.unreachable", "Cut", "unknown"))

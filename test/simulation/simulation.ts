@@ -209,8 +209,7 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
   const firstTrouble = Math.min(...stops, ...server.failures)
   hurried ||= views.some(({ cutShort }) => cutShort.some((at) => at - firstTrouble >= PATIENCE_MS))
   for (const check of atTheEnd) check()
-  for (const { work } of prompts.values())
-    assert.ok(!work || (work.submitted <= 1 && work.delivered <= 1), "a prompt ran twice")
+  for (const { work } of prompts.values()) assert.ok(!work || work.delivered <= 1, "a prompt ran twice")
   const sessions = [...server.sessions.values()]
   assert.deepEqual(
     sessions.filter(({ busy, toolsDenied }) => busy || toolsDenied).map(({ id }) => id),
@@ -258,5 +257,5 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
 export const check = (numRuns: number, seed: number) =>
   fc.assert(
     fc.property(cases, (given) => simulate(given)),
-    { numRuns, seed, includeErrorInReport: true },
+    { numRuns, seed },
   )
