@@ -33,7 +33,8 @@ try {
   assert.match((await acpx("exec", asking.tag)).stdout, /request_permission[^]*42[^]*That was the answer\.[^]*end_turn/)
 
   // Each of these is a process of its own.
-  const session = (await acpx("sessions", "new")).stdout.trim()
+  await acpx("sessions", "new")
+  const [session] = /ses_\w+/.exec((await acpx("sessions", "show")).stdout)!
   await acpx("prompt", `Remember the walrus. ${lab.model.script("I will.").tag}`)
 
   const half = gate()

@@ -1,4 +1,4 @@
-// Runs checks.ts in Node for Windows under Wine. Needs Debian's wine, wine64 and gcc-mingw-w64-x86-64-win32.
+// Runs checks.ts in Node for Windows under Wine. Needs Wine 10; Node 26 cannot start on Wine 8.
 import { execFileSync, spawnSync } from "node:child_process"
 import { mkdtempSync, openSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
@@ -6,11 +6,6 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { buildSync } from "esbuild"
 import { install, root, versions } from "../../test/lab/install.ts"
-
-// opencode needs this function, which Wine 8 lacks.
-const PRNG = `#include <windows.h>
-BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
-__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }`
 
 const modules = install(
   `wine-${versions[2]}-${versions[1]}`,
@@ -28,6 +23,8 @@ const env = {
   ...process.env,
   WINEPREFIX: prefix,
   WINEDEBUG: "-all",
+  // Wine stores file names in the locale's encoding, and the lab's have accents.
+  LC_ALL: "C.UTF-8",
   // Or Wine offers to download Mono and Gecko.
   WINEDLLOVERRIDES: "mscoree,mshtml=",
   NODE_PATH: `Z:${modules}`,
@@ -35,8 +32,6 @@ const env = {
 
 try {
   execFileSync("wine", ["winecfg", "-v", "win10"], { env, stdio: "ignore" })
-  const dll = join(prefix, "drive_c/windows/system32/bcryptprimitives.dll")
-  execFileSync("x86_64-w64-mingw32-gcc", ["-shared", "-o", dll, "-xc", "-", "-ladvapi32"], { input: PRNG })
   // The lab finds the clone and its packages from its own address.
   const lab = `file:///Z:${pathToFileURL(join(root, "test/lab/install.ts")).pathname}`
   buildSync({
