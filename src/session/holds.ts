@@ -40,6 +40,17 @@ export function advanceHolds(state: State): void {
     abort(state, "lock")
     state.holdsLock = false
   }
+
+  // A call that has lost its writes ends with no event, and we cannot close it while another adapter may be running it.
+  if (state.lockedElsewhere && state.shownOpen.size > 0 && state.backend && !turn && !closed && !state.jobs.has("lock"))
+    ensure(state, "wait for lock", awaitRelease, undefined)
+  else if (state.jobs.has("wait for lock")) abort(state, "wait for lock")
+}
+
+const awaitRelease: Job<void, boolean> = {
+  run: ({ locks, ref }) =>
+    Effect.repeat(Effect.delay(locks.isHeldElsewhere(ref.id), LOCK_POLL_MS), { while: (held) => held }),
+  done: (state) => void Object.assign(state, { lockedElsewhere: false, recordDue: true }),
 }
 
 const holdServer: Job<void, Backend> = {
