@@ -186,8 +186,10 @@ function endExecution(state: State, turn: Turn, { outcome, accepted, left }: Ver
 
   const missing = report && outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
   if (missing) reported(state, { source: execution?.target ?? "" })
-  // Whoever stops a subagent takes its report away too.
-  const instead: Ended = turn.facts.subagentStopped ? { type: "interrupted", reason: "user" } : { type: "lost" }
+  // Whoever stops a subagent, or the execution that its report waits for, takes the report away too.
+  const last = turn.stored.findLast((mark) => mark.session === session && mark.type === "ended")
+  const stopped = turn.facts.subagentStopped || (last?.type === "ended" && last.outcome.type === "interrupted")
+  const instead: Ended = stopped ? { type: "interrupted", reason: "user" } : { type: "lost" }
   const meaning = explained(state, meaningOf(missing ? instead : outcome, turn.facts))
   // A subagent's own end shows in its call.
   if (session === state.ref.id || left === "work")
