@@ -18,8 +18,8 @@ export interface BackgroundWork extends Source {
   stopping: boolean
   /** A turn that began with no prompt of ours has waited for its report. */
   adopted?: boolean
-  /** A shell that we saw start, whose report is still expected. */
-  reports?: boolean
+  /** A shell that we saw start, whose report has yet to come. */
+  report?: "expected" | "overdue"
 }
 
 /** A shell's report follows its end within this time. */
@@ -37,7 +37,7 @@ export function followBackground(state: State, news: News, live: boolean): void 
   const { id: call, title, command } = news.call
   const id = command.shell ?? ""
   trace(state, id, parent.id)
-  add(state, { kind: "shell", id, parent, call, title, stopping: false, reports: live })
+  add(state, { kind: "shell", id, parent, call, title, stopping: false, report: live ? "expected" : undefined })
 }
 
 function trace(state: State, id: string, parent: string): void {
@@ -85,9 +85,15 @@ export function keepShells(state: State, running: readonly string[]): void {
   for (const work of [...state.background.values()]) {
     if (work.kind !== "shell" || running.includes(work.id)) continue
     // One that has only just ended will yet wake the agent, so a stop must still find it.
-    if (work.reports) ensure(state, `report ${work.id}`, awaitReport, work)
+    if (work.report === "expected") ensure(state, `report ${work.id}`, awaitReport, work)
+    else if (work.report === "overdue") lookAgain(state, work)
     else reported(state, { source: work.id })
   }
+}
+
+function lookAgain(state: State, work: BackgroundWork): void {
+  work.report = undefined
+  state.recordDue = true
 }
 
 const awaitReport: Job<BackgroundWork> = {
@@ -95,8 +101,8 @@ const awaitReport: Job<BackgroundWork> = {
   done(state, _, work) {
     if (!state.background.has(work.id)) return
     // A read that is under way may be older than the report.
-    work.reports = !isUpToDate(state)
-    state.recordDue = true
+    if (isUpToDate(state)) lookAgain(state, work)
+    else work.report = "overdue"
   },
 }
 

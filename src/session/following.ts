@@ -142,9 +142,9 @@ function endRecord(state: State, { record, source, opening }: Reading): void {
   if (history.active.size + state.position.underway.size === 0 && !state.turn) seal(state, "failed")
   if (source === "replayed") moveOn(state)
   state.reading = undefined
+  if (source === "stored") tellExecution(state, { type: "read", busy: working })
   if (opening && !opening.last) return replayInto(state, opening.request, record)
   reconcile(state, asks)
-  if (source === "stored") tellExecution(state, { type: "read", busy: working })
   if (!opening) caughtUp(state)
   if (!opening) return
   if (opening.hidden) for (const update of state.transcript.calls.openCalls()) show(state, update)

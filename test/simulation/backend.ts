@@ -129,7 +129,9 @@ export function backendOn(
         // The real ones look again where an execution seems to have no outcome.
         const running = busy || session.busy
         const events = session.record.read(since, running, inbox).map((fact) => ({ ...fact, session: ref.id }))
-        const othersBusy = [...server.sessions.values()].some((other) => other.busy && other !== session)
+        const othersBusy = [...server.sessions.values()].flatMap((other) =>
+          other.busy && other !== session ? other.id : [],
+        )
         return { busy: running, othersBusy, events, since, info: infoOf(session) }
       })
     }),

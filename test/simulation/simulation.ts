@@ -179,9 +179,9 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
         const closedAt = time.now
         for (const view of closing) view.closed = true
         hurried ||= closedAt - sentAt >= PATIENCE_MS
-        for (const { starts, mixed } of hurried ? [] : works)
+        for (const work of hurried ? [] : works)
           atTheEnd.push(() =>
-            assert.ok(mixed || starts.every((at) => at <= closedAt), "something started after a close"),
+            assert.ok(work.mixed || work.starts.every((at) => at <= closedAt), "something started after a close"),
           )
       })
       return void who.load(does.endsWith("load") ? "all" : "nothing")

@@ -195,7 +195,7 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
       // No subagent runs while its parent rests.
       return {
         busy,
-        othersBusy: false,
+        othersBusy: [],
         events,
         since,
         info: { ...infoOf(stored), undone: yield* undoneOf(ref, stored) },

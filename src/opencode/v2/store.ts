@@ -203,7 +203,7 @@ export function store(client: OpenCodeClient, connection: Connection, callers: C
       if (busy) for (const event of events) callers.note(event)
       return {
         busy,
-        othersBusy: running.some((other) => other !== id),
+        othersBusy: running.filter((other) => other !== id),
         events,
         info,
         since: range === "last prompt" ? (messages[0]?.time.created ?? 0) : range === "all" ? 0 : range,

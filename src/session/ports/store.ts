@@ -51,8 +51,8 @@ export interface Stored {
   readonly events: readonly Event[]
   /** Read before the events, so an idle session's record is complete. */
   readonly busy: boolean
-  /** The server has other sessions at work, which may be subagents of this one. */
-  readonly othersBusy: boolean
+  /** The other sessions that are at work, which may be subagents of this one. */
+  readonly othersBusy: readonly string[]
   /** When its first message was written. */
   readonly since: number
   readonly info: Info

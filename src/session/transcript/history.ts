@@ -40,7 +40,10 @@ export const readHistory = Effect.fnUntraced(function* (
   const undoneAt = timeOf(undone)
   const called = calledIn(own)
   const wanted = born.filter(
-    ({ id, created, updated }) => called.has(id) || followed.includes(id) || (updated >= since && created < undoneAt),
+    ({ id, created, updated }) =>
+      called.has(id) ||
+      followed.includes(id) ||
+      ((updated >= since || stored.othersBusy.includes(id)) && created < undoneAt),
   )
   const children = yield* Effect.forEach(
     wanted.toSorted((a, b) => a.created - b.created),
@@ -68,7 +71,7 @@ export const readHistory = Effect.fnUntraced(function* (
 /** What still runs, or has run since the last prompt, may have begun before it. */
 function reachesBack({ busy, othersBusy, events, since }: Stored, born: readonly Info[]): boolean {
   const called = calledIn(events)
-  return busy || born.some(({ id, updated }) => othersBusy || (updated >= since && !called.has(id)))
+  return busy || born.some(({ id, updated }) => othersBusy.length > 0 || (updated >= since && !called.has(id)))
 }
 
 /** Both are asked for at once, and asked for again where a subagent was started between the two answers. */
