@@ -7,6 +7,7 @@ import type { Task } from "../../session/ports/backend.ts"
 import type { Range, Ref, Store, Undone } from "../../session/ports/store.ts"
 import type { Connection } from "../connection/connection.ts"
 import { ignoring } from "../connection/refusal.ts"
+import { absolute } from "../../session/model/paths.ts"
 import { list, object } from "../connection/shape.ts"
 import { METADATA_KEY } from "../mapping/ids.ts"
 import { snapshotsIn } from "../mapping/snapshots.ts"
@@ -88,6 +89,15 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
     const isOlder = ({ info }: StoredMessage): boolean => info.time.created < range
     return Effect.map(messagesTo(ref, isOlder), (messages) => messages.filter((message) => !isOlder(message)))
   }
+
+  /** The files that a prompt's latest steps have changed. They are stored before its diffs are worked out. */
+  const changedLately = (ref: Ref, prompt: string): Task<string[]> =>
+    connection.ask(async (options) =>
+      list((await session.messages({ ...where(ref), limit: CATCH_UP_PAGE }, strict(options))).data)
+        .filter(({ info }) => info.role === "assistant" && info.parentID === prompt)
+        .flatMap(({ parts }) => parts.flatMap((part) => (part.type === "patch" ? part.files : [])))
+        .map((file) => absolute(ref.cwd, file)),
+    )
 
   const lastMessage = (ref: Ref): Task<string | undefined> =>
     Effect.map(
@@ -212,7 +222,8 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
     }),
     commitUndo,
 
-    snapshots: Effect.fnUntraced(function* (ref, messageID, patient) {
+    snapshots: Effect.fnUntraced(function* (ref, messageID, awaited) {
+      const changed = awaited === "all" ? yield* changedLately(ref, messageID) : []
       const look = connection.ask(async (options) => {
         const [diffs, paths] = await Promise.all([
           session.diff({ ...where(ref), messageID }, strict(options)),
@@ -223,7 +234,9 @@ export function sessions(client: OpencodeClient, connection: Connection): Sessio
       })
       for (let polls = 1; ; polls++, yield* Effect.sleep(DIFF_POLL_MS)) {
         const found = yield* look
-        if (!found || found.length > 0 || !patient || polls === DIFF_POLLS) return found ?? []
+        const paths = new Set(found?.map(({ path }) => path))
+        const whole = awaited === "any" ? paths.size > 0 : changed.every((path) => paths.has(path))
+        if (!found || whole || polls === DIFF_POLLS) return found ?? []
       }
     }),
   }

@@ -64,7 +64,7 @@ export const snapshotsOf = (
     turns,
     ({ id, acted }) =>
       Effect.map(
-        acted ? Effect.orElseSucceed(backend.snapshots(ref, id), () => []) : Effect.succeed([]),
+        acted ? Effect.orElseSucceed(backend.snapshots(ref, id, "all"), () => []) : Effect.succeed([]),
         (files) => new Map(files.map(({ path, sides }) => [respell(path, places.spellings, "editor"), sides])),
       ),
     { concurrency: 4 },

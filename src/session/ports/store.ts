@@ -99,6 +99,6 @@ export interface Store {
   undo(session: Ref, undone: Undone | undefined): Task
   /** Removes what has been set aside, for good. */
   commitUndo(session: Ref): Task
-  /** The files that changed while a prompt's turn ran, whoever changed them. `patient` waits for a turn just over. */
-  snapshots(session: Ref, prompt: string, patient?: boolean): Task<readonly Snapshot[]>
+  /** The files that changed while a prompt's turn ran, whoever changed them. `awaited` is for a turn just over. */
+  snapshots(session: Ref, prompt: string, awaited?: "any" | "all"): Task<readonly Snapshot[]>
 }

@@ -67,7 +67,7 @@ function lookUp(state: State, overwrite: Overwrite): void {
 
 const oldText: Job<Overwrite, string | undefined> = {
   run: ({ backend }, { session, prompt, path, late }) =>
-    Effect.match(backend ? backend.snapshots(session, prompt, late) : Effect.succeed([]), {
+    Effect.match(backend ? backend.snapshots(session, prompt, late ? "any" : undefined) : Effect.succeed([]), {
       onSuccess: (files) => files.find((file) => isSame(file.path, path))?.sides?.before ?? undefined,
       onFailure: () => undefined,
     }),
