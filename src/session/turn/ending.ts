@@ -7,7 +7,7 @@ import type { Answer } from "../ports/editor.ts"
 import { abort, start, timer, type State } from "../state.ts"
 import { retryOverwrites } from "../transcript/overwrites.ts"
 import { isTurns } from "./attribution.ts"
-import { stopAbandoned, stopWork, wakingBy } from "./cancel.ts"
+import { stopAbandoned, stopSources, stopWork, wakingBy } from "./cancel.ts"
 import { isCatchingUp } from "./cleanup.ts"
 import { endingNote } from "./notes.ts"
 import { respondTo } from "./queue.ts"
@@ -38,11 +38,14 @@ export function close(state: State, turn: Turn): void {
 
 /** Another client has made the server take up a prompt that had failed, before we could take it back. */
 export function tookUpAfterAll(state: State, id: string): void {
-  const { turn } = state
-  if (!turn?.inputs.has(id)) return
-  accept(state, turn, id)
-  turn.unsettled = true
-  stopWork(state, turn, true, true)
+  const { turn, position, ref } = state
+  if (turn?.inputs.has(id)) {
+    accept(state, turn, id)
+    turn.unsettled = true
+    stopWork(state, turn, true, true)
+  } else if (!turn && position.underway.get(ref.id)?.input === id)
+    // The server was so slow to say so that the turn has its answer.
+    stopSources(state, [], { sessions: [ref.id], whose: { inputs: new Set([id]), shells: true } })
 }
 
 /** Ends the turn's waiting for the server. */
