@@ -242,9 +242,12 @@ export function show(state: State, update: Update): void {
 
 /** Closes what is open, so that nothing late can follow an answer. Background subagents that still run are spared. */
 export function seal(state: State, end: "failed" | "cancelled", source: Source = "heard"): void {
+  // A subagent can outlive a caller that has died of a failed write.
+  const runsOn = (session: string): boolean =>
+    state.position.underway.has(session) && state.reading?.record.history.active.has(session) === true
   const spared = (session: string): boolean =>
     state.background.get(session)?.stopping === false ||
-    (source === "replayed" && state.background.has(session)) ||
+    (source === "replayed" && (state.background.has(session) || (session !== state.ref.id && runsOn(session)))) ||
     (source !== "heard" && state.position.underway.get(session)?.report !== undefined)
   for (const news of state.transcript.seal(end, spared)) pass(state, news, source)
 }

@@ -41,16 +41,20 @@ export function advanceHolds(state: State): void {
     state.holdsLock = false
   }
 
-  // A call that has lost its writes ends with no event, and we cannot close it while another adapter may be running it.
-  if (state.lockedElsewhere && state.shownOpen.size > 0 && state.backend && !turn && !closed && !state.jobs.has("lock"))
-    ensure(state, "wait for lock", awaitRelease, undefined)
-  else if (state.jobs.has("wait for lock")) abort(state, "wait for lock")
+  // A call that has lost its writes ends with no event, so work that no turn follows has to be waited for.
+  const unfollowed = (state.busy || state.lockedElsewhere) && !turn && !closed && !state.jobs.has("lock")
+  if (unfollowed && backend && state.shownOpen.size > 0) ensure(state, "unfollowed", awaitEnd, state.busy)
+  else if (state.jobs.has("unfollowed")) abort(state, "unfollowed")
 }
 
-const awaitRelease: Job<void, boolean> = {
-  run: ({ locks, ref }) =>
-    Effect.repeat(Effect.delay(locks.isHeldElsewhere(ref.id), LOCK_POLL_MS), { while: (held) => held }),
-  done: (state) => void Object.assign(state, { lockedElsewhere: false, recordDue: true }),
+const awaitEnd: Job<boolean> = {
+  run: Effect.fnUntraced(function* ({ backend, locks, ref }, busy) {
+    do yield* Effect.sleep(LOCK_POLL_MS)
+    while (yield* locks.isHeldElsewhere(ref.id))
+    // The read that follows tells what is wrong.
+    if (busy) yield* Effect.ignore(backend.wait(ref))
+  }),
+  done: (state) => void Object.assign(state, { busy: false, lockedElsewhere: false, recordDue: true }),
 }
 
 const holdServer: Job<void, Backend> = {

@@ -132,13 +132,9 @@ export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
       const inTime = stoppedAt !== undefined && answeredAt - stoppedAt < PATIENCE_MS
       hurried ||= !inTime
       if (budget) stops.push(answeredAt)
-      if (inTime && !work.mixed && !hurried && work.script.writes === undefined)
+      if (inTime && !hurried && work.script.writes === undefined)
         atTheEnd.push(() =>
-          assert.deepEqual(
-            work.starts.filter((at) => at > answeredAt),
-            [],
-            "something started after `cancelled`",
-          ),
+          assert.ok(work.mixed || work.starts.every((at) => at <= answeredAt), "something started after `cancelled`"),
         )
     }
     // Only a shell's end can make more of it, or a load that shows it again.
