@@ -159,9 +159,10 @@ export function backendOn(
     interrupt: (refs) =>
       Effect.forEach(refs, (ref) =>
         request<void>(function again(answer) {
+          let idle = false
           server.interrupt(of(ref))
-          whenIdle(of(ref), () => answer())
-          if (of(ref).busy) time.after(50, () => of(ref).busy && again(() => {}))
+          whenIdle(of(ref), () => ((idle = true), answer()))
+          if (of(ref).busy) time.after(50, () => idle || again(() => {}))
         }),
       ),
     withdraw: (ref, id) => ask(() => server.withdraw(of(ref), id)),
