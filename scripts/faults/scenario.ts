@@ -183,9 +183,12 @@ async function onBench(scenario: Scenario, shared: Lab, { command, protocol }: S
     },
     async restartServer() {
       await server!.stop()
+      // Another lab's 1.x may take the port meanwhile.
+      const others = relay.onRequest
+      relay.onRequest = (line) => others(line) ?? "cut"
       server = await startServer(lab.major, lab)
       cleanups.push(server.stop)
-      relay.target = server.url
+      Object.assign(relay, { target: server.url, onRequest: others })
     },
   }
   await scenario.run(bench)

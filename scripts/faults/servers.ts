@@ -186,9 +186,16 @@ export const servers: Scenario[] = [
     server: "relay",
     expendable: true,
     seconds: 8,
-    async run({ editor, server, play, fired, restartServer, assertFailed, assertRecovered }) {
+    async run({ lab, editor, relay, server, play, fired, restartServer, assertFailed, assertRecovered }) {
       const { answer } = play(["Half", never])
       await editor.sees("Half")
+      // 1.x swallows the requests that come as it starts: here the agent's quick and its slow poll, once it is probing.
+      let [probed, swallowed] = [false, 0]
+      relay.onRequest = (line) => {
+        probed ||= line.endsWith("/health")
+        if (lab.major === 2 || !probed || swallowed === 2) return undefined
+        return line.endsWith("/status") ? (swallowed++, "hang") : "cut"
+      }
       await restartServer()
       fired(!isAlive(server.pid))
       assertFailed(await answer, /^(server\.restarted|session\.outcome-lost)$/, true)

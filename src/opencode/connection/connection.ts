@@ -57,6 +57,7 @@ export interface ConnectionOptions {
 
 export const REQUEST_MS = 60_000
 const PROBE_MS = 5000
+const RESEND_MS = 1000
 /** A machine that has slept must not give up on the first try after it wakes. */
 const MIN_ATTEMPTS = 3
 
@@ -70,6 +71,7 @@ export class Connection {
   private readonly end = Deferred.makeUnsafe<Failure>()
   private connected = Deferred.makeUnsafe<void, Failure>()
   private feed?: Feed
+  private reconnecting = false
 
   constructor(http: Http, identity: Identity, options: ConnectionOptions) {
     this.http = http
@@ -103,7 +105,14 @@ export class Connection {
 
   /** A request that is safe to repeat. */
   ask<A>(request: Request<A>): Task<A> {
-    return retried(this.once(request), this.options.reconnectMs, (cause, attempt) => {
+    const once = this.once(request)
+    // A 1.x server that is still starting takes requests, and never answers them.
+    const send = Effect.suspend(() =>
+      this.reconnecting
+        ? Effect.raceFirst(once, Effect.andThen(Effect.ignore(this.ready), Effect.delay(once, RESEND_MS)))
+        : once,
+    )
+    return retried(send, this.options.reconnectMs, (cause, attempt) => {
       if (this.isLost) return false
       if (cause.errorName === "server.unreachable") return true
       // A session is gone only after two clear answers.
@@ -168,9 +177,11 @@ export class Connection {
         yield* Effect.ignore(broken)
         if (this.isLost) return
         this.connected = Deferred.makeUnsafe()
+        this.reconnecting = true
         this.router.broadcast({ type: "gap" })
         const { pid } = this.identity
         broken = yield* this.reconnect(connect)
+        this.reconnecting = false
         this.router.broadcast({ type: "restored", restarted: this.identity.pid !== pid })
       }
     })
