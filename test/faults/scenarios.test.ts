@@ -1,11 +1,11 @@
-// The scenarios of `npm run faults`, except the slowest.
+// The scenarios of `npm run faults`, except the slowest. They would take `npm test` past five minutes, so CI runs them after it.
 import assert from "node:assert/strict"
 import { after, before, describe, test } from "node:test"
-import { SCENARIOS } from "../scripts/faults/all.ts"
-import { runScenario } from "../scripts/faults/scenario.ts"
-import { nesting } from "./lab/home.ts"
-import { MAJORS, versions } from "./lab/install.ts"
-import { startLab, type Lab } from "./lab/lab.ts"
+import { SCENARIOS } from "../../scripts/faults/all.ts"
+import { runScenario } from "../../scripts/faults/scenario.ts"
+import { nesting } from "../lab/home.ts"
+import { MAJORS, versions } from "../lab/install.ts"
+import { startLab, type Lab } from "../lab/lab.ts"
 
 for (const major of MAJORS)
   describe(`faults on opencode ${versions[major]}, in ACP ${major}`, { concurrency: 3 }, () => {
