@@ -141,8 +141,9 @@ try {
   for (const each of atTheEnd) each()
   await Promise.all(editors.map((editor) => editor.close()))
   assert.deepEqual(wrong, [])
+  // By peaks, since a collection can take a third of it away just before a look.
   assert.ok(
-    memory.at(-1)! <= memory[Math.floor(memory.length / 2) - 1] * ALLOWED_GROWTH,
+    Math.max(...memory) <= Math.max(...memory.slice(0, memory.length / 2)) * ALLOWED_GROWTH,
     "memory grew over the second half",
   )
   console.log("No wrong answer, nothing left open, and flat memory.")

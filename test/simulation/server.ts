@@ -75,6 +75,8 @@ export class Session {
 }
 
 export class Server {
+  /** How much later than usual a report follows the end that it tells of. */
+  stallMs = 0
   readonly sessions = new Map<string, Session>()
   readonly asks = new Map<string, { session: Session; request: object; reply?: string }>()
   readonly shells = new Map<string, { work: Work; end(state: string): void }>()

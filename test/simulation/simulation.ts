@@ -23,10 +23,11 @@ const UNIT = 64
 /** A stop is answered after this time whether the server has obeyed or not. */
 const PATIENCE_MS = 2000
 
-export function simulate(given: Case, trace?: (...words: unknown[]) => void) {
+export function simulate(given: Case & { stallMs?: number }, trace?: (...words: unknown[]) => void) {
   const time = new Time()
   let [drawn, answers, open] = [0, 0, 0]
   const server = new Server(given.major, time, () => given.delays[drawn++ % given.delays.length])
+  server.stallMs = given.stallMs ?? 0
   const prompts = new Map<string, { work?: Work; fate: Fate }>()
   const holders: Parameters<typeof locksFor>[0] = {}
   const failures: unknown[] = []

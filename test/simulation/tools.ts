@@ -70,7 +70,7 @@ export function* use(
     return record.endTool(call, session.interrupted ? "aborted" : "denied")
   work.starts.push(server.time.now)
   const report = (kind: Input["kind"], source: string, metadata: object) =>
-    server.time.after(1 + (server.delay() % 40), () =>
+    server.time.after(1 + server.stallMs + (server.delay() % 40), () =>
       server.admit(session, { id: `report${++server.ids}`, kind, work, source, tools: [] }, metadata),
     )
   if (tool === "edits" && server.major === 2 && server.plugin)

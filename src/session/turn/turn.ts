@@ -67,6 +67,8 @@ export const TIDY_MS = 2000
 const SYNC_DELAY_MS = 25
 /** Deleting a session interrupts it first, which looks like a user's stop until the deletion follows. */
 const DELETION_MS = 150
+/** Between a subagent's end and its report, nothing shows as at work. A server under load can be slow there. */
+const LATE_REPORT_MS = 5000
 export const EXECUTION_JOBS = ["wait", "sync", "drain"]
 
 export function beginTurn(
@@ -89,10 +91,17 @@ export function beginTurn(
 }
 
 /** Follows an input, or the report of a subagent, to its execution's end. */
-export function follow(state: State, turn: Turn, session: string, target: string, report = false): void {
+export function follow(
+  state: State,
+  turn: Turn,
+  session: string,
+  target: string,
+  report = false,
+  drainMs = state.options.drainMs,
+): void {
   const heard = turn.heard.filter((mark) => mark.session === session)
   turn.phase = "running"
-  turn.execution = { session, report, state: begin({ target, heard, gap: turn.gap, drainMs: state.options.drainMs }) }
+  turn.execution = { session, report, state: begin({ target, heard, gap: turn.gap, drainMs }) }
 }
 
 export function tellExecution(
@@ -176,6 +185,15 @@ export function accept(state: State, turn: Turn, id: string): void {
 function endExecution(state: State, turn: Turn, { outcome, accepted, left }: Verdict): void {
   const { session, report, state: execution } = turn.execution ?? {}
   abort(state, ...EXECUTION_JOBS)
+  const missing = report && outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
+  // Whoever stops a subagent, or the execution that its report waits for, takes the report away too.
+  const last = turn.stored.findLast((mark) => mark.session === session && mark.type === "ended")
+  const stopped = turn.facts.subagentStopped || (last?.type === "ended" && last.outcome.type === "interrupted")
+  if (missing && !stopped && session && execution?.target && execution.drainMs < LATE_REPORT_MS) {
+    follow(state, turn, session, execution.target, true, LATE_REPORT_MS)
+    return tellExecution(state, { type: "acknowledged", id: execution.target })
+  }
+
   turn.execution = undefined
   turn.phase = "checking"
   if (accepted === true) accept(state, turn, execution?.target ?? turn.id)
@@ -184,11 +202,7 @@ function endExecution(state: State, turn: Turn, { outcome, accepted, left }: Ver
   if (left && !report && turn.origin === "prompt" && !execution?.delivered)
     state.chores.push({ type: "withdraw", id: execution?.target ?? turn.id })
 
-  const missing = report && outcome.type === "failed" && outcome.failure.errorName === "prompt.undelivered"
   if (missing) reported(state, { source: execution?.target ?? "" })
-  // Whoever stops a subagent, or the execution that its report waits for, takes the report away too.
-  const last = turn.stored.findLast((mark) => mark.session === session && mark.type === "ended")
-  const stopped = turn.facts.subagentStopped || (last?.type === "ended" && last.outcome.type === "interrupted")
   const instead: Ended = stopped ? { type: "interrupted", reason: "user" } : { type: "lost" }
   const meaning = explained(state, meaningOf(missing ? instead : outcome, turn.facts))
   // A subagent's own end shows in its call.
